@@ -1,0 +1,1 @@
+"""The classical learning rules and logit equilibria."""

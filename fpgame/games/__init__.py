@@ -1,0 +1,1 @@
+"""Normal-form games, their Nash equilibria and the catalogue."""

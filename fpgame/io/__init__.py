@@ -1,0 +1,1 @@
+"""Case, game, mesh and result files, ParaView series and reports."""

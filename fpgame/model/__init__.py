@@ -1,0 +1,1 @@
+"""The learning rule, the initial population, the case and its solution."""

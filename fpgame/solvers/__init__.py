@@ -1,0 +1,1 @@
+"""Each solver maps a Case to a Solution."""

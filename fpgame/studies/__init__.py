@@ -1,0 +1,1 @@
+"""Studies call the solvers and return tables."""
