@@ -1,0 +1,62 @@
+"""The arguments and options that commands share."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from fpgame.errors import InputError
+
+CaseArgument = Annotated[
+    str, typer.Argument(metavar="CASE", help="A case file, or the name of a built-in example.")
+]
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        "--out", metavar="DIR", help="The folder for results; results/NAME/COMMAND by default."
+    ),
+]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Change one setting; repeatable."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+
+
+def result_folder(out: Path | None, case: str, command: str) -> Path:
+    """The folder that `--out` names, or else results/<case>/<command>."""
+    return out or Path("results", Path(case).stem, command)
+
+
+def parse_overrides(assignments: Iterable[str] | None) -> dict[str, object]:
+    """Turn each `--set section.key=VALUE` into an entry. The last one for a key wins."""
+    pairs = (split_assignment(assignment, "--set") for assignment in assignments or ())
+    return {key: parse_value(text, key) for key, text in pairs}
+
+
+def split_assignment(assignment: str, option: str) -> tuple[str, str]:
+    """Split `KEY=TEXT`, which was given to `option`."""
+    key, _, text = (part.strip() for part in assignment.partition("="))
+    if not (key and text):
+        raise InputError(
+            f"expected SECTION.KEY=VALUE, such as learning.memory_decay=0.5, not {assignment!r}",
+            option,
+        )
+    return key, text
+
+
+def parse_value(text: str, key: str) -> object:
+    """Read a TOML value, a number such as `.5`, or else a bare word."""
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except (ValueError, RecursionError):
+        if text.startswith(("[", "{", '"', "'")):
+            raise InputError(
+                f'{text} is not a TOML value; write lists as [1, 2] or ["a", "b"]', key
+            ) from None
+    try:
+        return float(text)
+    except ValueError:
+        return text

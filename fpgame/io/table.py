@@ -1,0 +1,91 @@
+"""A table of results, for the terminal, reports, spreadsheets and papers."""
+
+import csv
+import math
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+_LATEX_ESCAPES = str.maketrans(
+    {character: "\\" + character for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+        '"': r"\textquotedbl{}",
+        # At the start of a row these would be read as arguments of the last row's \\.
+        "[": "{[}",
+        "]": "{]}",
+        "*": "{*}",
+    }
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    """Named columns over rows of text, numbers, booleans and None (no value)."""
+
+    columns: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    title: str = ""
+
+    def __post_init__(self) -> None:
+        if any(len(row) != len(self.columns) for row in self.rows):
+            raise ValueError(f"every row needs {len(self.columns)} cells")
+
+    def text_rows(self) -> list[list[str]]:
+        """The cells as people read them, with six significant digits."""
+        return [[_readable(cell) for cell in row] for row in self.rows]
+
+    def numeric_columns(self) -> list[bool]:
+        """Whether each column is free of text, and so is aligned to the right."""
+        columns = range(len(self.columns))
+        return [not any(isinstance(row[i], str) for row in self.rows) for i in columns]
+
+    def write_csv(self, path: str | os.PathLike[str]) -> None:
+        """Write UTF-8 with every digit. No text can be taken for a spreadsheet formula."""
+        with Path(path).open("w", encoding="utf-8", newline="") as stream:
+            lines = ([_csv_cell(cell) for cell in row] for row in (self.columns, *self.rows))
+            csv.writer(stream).writerows(lines)
+
+    def latex(self) -> str:
+        """A `tabular` environment that needs no package."""
+        alignment = "".join("r" if numeric else "l" for numeric in self.numeric_columns())
+        header, *body = (
+            " & ".join(map(_latex_cell, row)) + r" \\" for row in (self.columns, *self.rows)
+        )
+        lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", header, r"\hline", *body]
+        return "\n".join([*lines, r"\hline", r"\end{tabular}", ""])
+
+
+def _missing(cell: object) -> bool:
+    return cell is None or (isinstance(cell, float) and math.isnan(cell))
+
+
+def _readable(cell: object) -> str:
+    if _missing(cell):
+        return "–"
+    if isinstance(cell, bool | np.bool_):
+        return "yes" if cell else "no"
+    return f"{cell:.6g}" if isinstance(cell, float) else str(cell)
+
+
+def _csv_cell(cell: object) -> object:
+    if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")):
+        return "'" + cell
+    return "" if _missing(cell) else cell
+
+
+def _latex_cell(cell: object) -> str:
+    if _missing(cell):
+        return "--"
+    if isinstance(cell, float) and math.isfinite(cell):
+        return "$" + re.sub(r"e\+?(-?)0*(\d+)", r"\\times 10^{\1\2}", _readable(cell)) + "$"
+    return _readable(cell).translate(_LATEX_ESCAPES)

@@ -1,0 +1,111 @@
+"""What all figures share. Nothing here touches pyplot or Matplotlib's global settings."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.ticker import NullFormatter
+from numpy.typing import ArrayLike
+
+from fpgame.common import Floats
+
+COLORS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
+"""Okabe and Ito's colour-blind safe palette, with grey for its yellow."""
+
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+
+_SIMPLEX_CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
+
+
+def color(index: int) -> str:
+    """The colour of the series `index`; the palette repeats."""
+    return COLORS[index % len(COLORS)]
+
+
+def blank_figure(width: float, height: float) -> Figure:
+    """A figure of the given size in inches, without axes."""
+    figure = Figure(figsize=(width, height), dpi=130, layout="constrained")
+    FigureCanvasAgg(figure)
+    return figure
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, *, panel: tuple[float, float] = (4.4, 3.4)
+) -> tuple[Figure, list[Axes]]:
+    """A figure and its axes in reading order; `panel` is the size of each in inches."""
+    figure = blank_figure(panel[0] * columns, panel[1] * rows)
+    panels = list(figure.subplots(rows, columns, squeeze=False).flat)
+    for axes in panels:
+        axes.set_prop_cycle(color=COLORS)
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
+def plain(text: str) -> str:
+    """Make a user's name safe as a label: not read as mathematics, nor dropped from a legend."""
+    escaped = text.replace("$", r"\$")
+    return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
+
+
+def simplex_xy(strategies: ArrayLike) -> Floats:
+    """Where mixtures `[..., 3]` lie in the triangle of `draw_simplex`, as `[..., 2]`."""
+    return np.asarray(np.asarray(strategies) @ _SIMPLEX_CORNERS, dtype=np.float64)
+
+
+def draw_simplex(axes: Axes, actions: Sequence[str]) -> None:
+    """Turn `axes` into the triangle of mixtures of three actions, with named corners."""
+    axes.fill(*_SIMPLEX_CORNERS.T, fill=False, edgecolor="0.3", linewidth=1)
+    for name, corner, shift in zip(actions, _SIMPLEX_CORNERS, (-10, -10, 9), strict=True):
+        axes.annotate(
+            plain(name), corner, (0, shift), textcoords="offset points", ha="center", va="center"
+        )
+    axes.set(xlim=(-0.1, 1.1), ylim=(-0.1, 0.97), aspect="equal")
+    axes.set_axis_off()
+
+
+def plot_errors(
+    axes: Axes,
+    sizes: ArrayLike,
+    errors: Mapping[str, ArrayLike],
+    *,
+    slopes: Sequence[float] = (),
+    intervals: Mapping[str, ArrayLike] | None = None,
+    xlabel: str,
+    ylabel: str = "error",
+) -> None:
+    """Draw each labelled series of `errors` against `sizes` on log-log axes.
+
+    `intervals` holds half-widths of error bars under the same labels. Each of `slopes` adds a
+    reference line, error ∝ size^slope. Errors that are zero, None or NaN are left out.
+    """
+    x = np.asarray(sizes, dtype=float)
+    drawn = []
+    for index, (label, values) in enumerate(errors.items()):
+        y = np.asarray(values, dtype=float)
+        y = np.where(y > 0, y, np.nan)
+        axes.errorbar(
+            x,
+            y,
+            (intervals or {}).get(label),
+            label=plain(label),
+            color=color(index),
+            marker=MARKERS[index % len(MARKERS)],
+            markersize=5,
+            capsize=2,
+        )
+        if np.isfinite(y).any():
+            drawn.append(y)
+    axes.set(xscale="log", xlabel=xlabel, ylabel=ylabel)
+    axes.set_xticks(x, [f"{size:.3g}" if size < 1 else f"{size:g}" for size in x])
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    if drawn:
+        axes.set_yscale("log")
+        for index, slope in enumerate(slopes):
+            # Each line runs just below the series that it resembles most.
+            heights = min((np.log(y / x**slope) for y in drawn), key=np.nanstd)
+            line = 0.6 * np.exp(np.nanmin(heights)) * x**slope
+            style = ("--", ":", "-.")[index % 3]
+            axes.plot(x, line, style, color="0.45", linewidth=1, label=f"slope {slope:g}")
+    axes.legend(frameon=False, fontsize="small")

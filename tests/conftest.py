@@ -1,0 +1,30 @@
+import json
+from dataclasses import dataclass
+
+import pytest
+
+from fpgame.cli.app import main
+
+
+@dataclass
+class Outcome:
+    status: int
+    stdout: str
+    stderr: str
+
+    @property
+    def json(self):
+        return json.loads(self.stdout, parse_constant=lambda name: pytest.fail(f"{name} in JSON"))
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, tmp_path):
+    """Call as `cli("run", "residuals", "--json")`. It runs in this process, inside `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        capsys.readouterr()
+        status = main([str(argument) for argument in arguments])
+        return Outcome(status, *capsys.readouterr())
+
+    return run
