@@ -1,0 +1,166 @@
+"""A finite game in normal form."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpgame.common import Floats, read_only
+from fpgame.errors import InputError
+
+MAX_PLAYERS = 16
+MAX_PAYOFFS = 20_000_000
+MAX_MAGNITUDE = 1e100
+
+
+@dataclass(frozen=True, eq=False, init=False)
+class Game:
+    """`payoffs[player, a1, ..., an]` is what `player` earns when each player k takes action ak.
+
+    `actions` holds each player's action names, "1", "2", ... unless given.
+    """
+
+    payoffs: Floats
+    actions: tuple[tuple[str, ...], ...]
+
+    def __init__(self, payoffs: ArrayLike, actions: Sequence[Sequence[str]] | None = None) -> None:
+        table = finite_array(payoffs, "game.payoffs")
+        if table.ndim < 3 or len(table) != table.ndim - 1:
+            raise InputError(
+                f"got the shape {table.shape}; give one table per player, with one axis per player",
+                "game.payoffs",
+            )
+        check_size(table.shape[1:])
+        object.__setattr__(self, "payoffs", table)
+        object.__setattr__(self, "actions", _action_names(actions, table.shape[1:]))
+
+    @classmethod
+    def symmetric(cls, matrix: ArrayLike, actions: Sequence[str] | None = None) -> Self:
+        """Two players who both earn `matrix[own action][other's action]`."""
+        table = finite_array(matrix, "game.payoffs")
+        if table.ndim != 2 or table.shape[0] != table.shape[1]:
+            raise InputError(
+                f"a symmetric game needs a square table, not one of shape {table.shape}",
+                "game.payoffs",
+            )
+        return cls([table, table.T], None if actions is None else [actions, actions])
+
+    @classmethod
+    def bimatrix(
+        cls, row: ArrayLike, column: ArrayLike, actions: Sequence[Sequence[str]] | None = None
+    ) -> Self:
+        """Two players' payoffs, both indexed [row player's action][column player's action]."""
+        first = finite_array(row, "game.payoffs")
+        second = finite_array(column, "game.column_payoffs")
+        if first.ndim != 2 or first.shape != second.shape:
+            raise InputError(
+                f"both players need tables of one shape, indexed [row][column]; "
+                f"got {first.shape} and {second.shape}",
+                "game.column_payoffs",
+            )
+        return cls([first, second], actions)
+
+    @classmethod
+    def from_nashpy(cls, game: Any) -> Self:
+        """Convert a `nashpy.Game`."""
+        return cls.bimatrix(*game.payoff_matrices)
+
+    @property
+    def players(self) -> int:
+        return len(self.payoffs)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """How many actions each player has."""
+        return self.payoffs.shape[1:]
+
+    @property
+    def is_symmetric(self) -> bool:
+        """Whether any two players can change places without changing the game."""
+        first = self.payoffs[0]
+        return all(
+            np.array_equal(self.payoffs[k], first.swapaxes(0, k))
+            and np.array_equal(first, first.swapaxes(1, k))
+            for k in range(1, self.players)
+        )
+
+    def action_payoffs(self, profile: Sequence[Floats], *players: int) -> Floats:
+        """The first of `players`' expected payoffs, with one axis for the action of each of them.
+
+        Everybody else plays their mixture in `profile`.
+        """
+        table = np.moveaxis(self.payoffs[players[0]], players, range(len(players)))
+        for other in reversed(range(self.players)):
+            if other not in players:
+                table = table @ profile[other]
+        return table
+
+    def regret(self, profile: Sequence[Floats]) -> Floats:
+        """What each player would gain by a best response; all zero at a Nash equilibrium."""
+        earnings = [self.action_payoffs(profile, player) for player in range(self.players)]
+        return np.array([(e.max() - e) @ own for e, own in zip(earnings, profile, strict=True)])
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Game)
+            and self.actions == other.actions
+            and np.array_equal(self.payoffs, other.payoffs)
+        )
+
+    def __hash__(self) -> int:
+        return hash(self.actions)
+
+    def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
+        # Copies go through __init__, so that their payoffs are read-only too.
+        return type(self), (self.payoffs, self.actions)
+
+
+def check_size(shape: Sequence[int]) -> None:
+    """Refuse a game with these numbers of actions if it is empty or too large."""
+    if not 2 <= len(shape) <= MAX_PLAYERS:
+        raise InputError(f"a game has 2 to {MAX_PLAYERS} players, not {len(shape)}")
+    if min(shape) < 1:
+        raise InputError("every player needs at least one action")
+    if len(shape) * math.prod(shape) > MAX_PAYOFFS:
+        size = "×".join(map(str, shape))
+        raise InputError(f"a {size} game has more than the limit of {MAX_PAYOFFS:,} payoffs")
+
+
+def finite_array(values: object, key: str) -> Floats:
+    """A read-only copy of a regular table of real numbers, refusing anything else."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("the rows differ in length; make them equally long", key) from None
+    if array.size > MAX_PAYOFFS:
+        raise InputError(f"more than the limit of {MAX_PAYOFFS:,} numbers", key)
+    if array.dtype.kind not in "biuf":
+        for entry in np.asarray(values, dtype=object).flat:
+            if not isinstance(entry, Real):
+                raise InputError(f"{entry!r} is not a number; write numbers without quotes", key)
+    if not np.all(np.abs(array) <= np.float64(MAX_MAGNITUDE)):
+        raise InputError(f"every number must be finite and within ±{MAX_MAGNITUDE:g}", key)
+    return read_only(array)
+
+
+def _action_names(
+    actions: Sequence[Sequence[str]] | None, shape: tuple[int, ...]
+) -> tuple[tuple[str, ...], ...]:
+    if actions is None:
+        return tuple(tuple(str(k + 1) for k in range(count)) for count in shape)
+    key = "game.actions"
+    if len(actions) != len(shape) or any(isinstance(names, str) for names in actions):
+        raise InputError(f"give a list of names for each of the {len(shape)} players", key)
+    for names, count in zip(actions, shape, strict=True):
+        if len(names) != count:
+            raise InputError(f"{len(names)} names for {count} actions; give one name each", key)
+        for name in names:
+            if not isinstance(name, str) or not name.strip() or min(name) < " ":
+                raise InputError(f"{name!r} is no name; use one line of text, in quotes", key)
+        if len(set(names)) < count:
+            raise InputError(f"a name occurs twice in {list(names)}; make them differ", key)
+    return tuple(tuple(map(str, names)) for names in actions)

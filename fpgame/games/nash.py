@@ -1,0 +1,120 @@
+"""Nash equilibria by enumeration.
+
+A degenerate game can have continua of equilibria. Their corners are returned.
+"""
+
+import math
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpgame.common import Bools, Floats, Ints
+from fpgame.errors import InputError
+from fpgame.games.game import Game
+
+MAX_SYMMETRIC_ACTIONS = 16
+MAX_SUPPORT_PAIRS = 1_000_000  # 11×11, 5×38 or 2×1400 actions
+_ROUND_OFF = 1e-11
+
+
+def pure_equilibria(game: Game) -> Ints:
+    """Every pure Nash equilibrium, strict or not, as action indices [equilibrium, player]."""
+    content = [table == table.max(axis=k, keepdims=True) for k, table in enumerate(game.payoffs)]
+    return np.argwhere(np.all(content, axis=0)).astype(np.int64)
+
+
+def symmetric_equilibria(matrix: ArrayLike) -> Floats:
+    """Every mixture that is a best response to itself, as [equilibrium, action]."""
+    losses = _losses(Game.symmetric(matrix).payoffs[0])
+    count = len(losses)
+    if count > MAX_SYMMETRIC_ACTIONS:
+        raise InputError(f"equilibria are listed for up to {MAX_SYMMETRIC_ACTIONS} actions")
+    found, tried = [], 0
+    for size in range(1, count + 1):
+        supports = _subsets(count, size)
+        mixtures, regular = _equalizers(losses, supports, supports)
+        found.append(mixtures)
+        # Where indifference within the support leaves freedom, ties outside it fix the corners.
+        for support in supports[~regular]:
+            if np.linalg.matrix_rank(np.diff(losses[:, support], axis=0)) >= size - 1:
+                _check_work(tried := tried + len(supports))
+                found.append(_equalizers(losses, supports, support[None])[0])
+    mixtures = np.concatenate(found)
+    return _distinct(mixtures[np.all(_best(losses, mixtures) | (mixtures == 0), axis=1)])
+
+
+def bimatrix_equilibria(game: Game) -> list[tuple[Floats, Floats]]:
+    """Every Nash equilibrium of a two-player game, as a mixture per player."""
+    if game.players != 2:
+        raise InputError(f"this needs two players, and the game has {game.players}")
+    _check_work(math.comb(sum(game.shape), game.shape[0]))
+    row_losses, column_losses = _losses(game.payoffs[0]), _losses(game.payoffs[1].T)
+    rows, columns = (
+        _distinct(np.concatenate(list(_corners(losses)))) for losses in (column_losses, row_losses)
+    )
+    poor_rows, played_columns = ~_best(row_losses, columns), columns > 0
+    return [
+        (row, column)
+        for row, best_columns in zip(rows, _best(column_losses, rows), strict=True)
+        for column in columns[~(poor_rows @ (row > 0) | played_columns @ ~best_columns)]
+    ]
+
+
+def _check_work(support_pairs: int) -> None:
+    if support_pairs > MAX_SUPPORT_PAIRS:
+        raise InputError(
+            f"listing this game's equilibria takes more than the limit of {MAX_SUPPORT_PAIRS:,} "
+            "pairs of supports; remove dominated or repeated actions"
+        )
+
+
+def _losses(matrix: Floats) -> Floats:
+    """Shortfalls from the best response to each column, which are free of the payoffs' origin."""
+    losses: Floats = matrix.max(axis=0) - matrix
+    return losses / (np.median(losses[losses > 0]) if losses.any() else 1.0)
+
+
+def _subsets(count: int, size: int) -> Ints:
+    return np.array(list(combinations(range(count), size)), dtype=np.int64)
+
+
+def _equalizers(losses: Floats, rows: Ints, supports: Ints) -> tuple[Floats, Bools]:
+    """The mixtures on `supports` against which `rows` earn alike, and which systems had one."""
+    blocks = losses[rows[:, :, None], supports[:, None, :]]
+    systems = blocks - blocks[:, :1]
+    systems[:, 0] = 1
+    scale = np.abs(systems).max(axis=2, keepdims=True)
+    systems /= np.where(scale > 0, scale, 1)
+    regular = np.linalg.matrix_rank(systems, tol=1e-13) == rows.shape[1]
+    weights = np.linalg.solve(systems[regular], np.eye(rows.shape[1])[0])
+    inside = np.all(weights > 1e-14, axis=1)
+    mixtures = np.zeros((inside.sum(), losses.shape[1]))
+    columns = np.broadcast_to(supports, blocks.shape[:2])[regular][inside]
+    np.put_along_axis(mixtures, columns, weights[inside], axis=1)
+    return mixtures, regular
+
+
+def _corners(losses: Floats) -> Iterator[Floats]:
+    """The other player's mixtures that have as many best responses as actions in use."""
+    for size in range(1, min(losses.shape) + 1):
+        supports = _subsets(losses.shape[1], size)
+        for rows in _subsets(losses.shape[0], size):
+            mixtures, _ = _equalizers(losses, rows[None], supports)
+            yield mixtures[_best(losses, mixtures)[:, rows[0]]]
+
+
+def _best(losses: Floats, mixtures: Floats) -> Bools:
+    """Which actions are best responses to each mixture, as [mixture, action]."""
+    expected = mixtures @ losses.T
+    best: Bools = expected <= expected.min(axis=1, keepdims=True) * (1 + _ROUND_OFF) + 1e-14
+    return best
+
+
+def _distinct(mixtures: Floats) -> Floats:
+    """Drop repeats and round-off, and sort by falling weight on the first actions."""
+    mixtures = np.where(mixtures > 1e-13, mixtures, 0.0)
+    # The odd offset keeps simple fractions away from the edges of the rounding.
+    _, first = np.unique(np.round(math.pi - mixtures, 10), axis=0, return_index=True)
+    return mixtures[first]

@@ -1,0 +1,194 @@
+"""Tables of numbers as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import chain, islice, takewhile
+from pathlib import Path
+
+import numpy as np
+
+from fpgame.common import Floats
+from fpgame.errors import InputError
+from fpgame.io.text import read_text
+
+_SEPARATORS = "\t;,| "  # in order of preference: a comma beside a semicolon is a decimal mark
+_LAYOUT_ROWS = 200
+_NUMBER = re.compile(
+    r"[-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[0-9]+/0*[1-9][0-9]*|nan|inf|infinity)",
+    re.IGNORECASE,
+)
+_DECORATED_NUMBER = re.compile(r"\W*\d[\d\W]*")
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_TOTALS = {"total", "totals", "sum", "grand total"}
+
+_Row = tuple[int, list[str]]  # a line number and its cells
+
+
+@dataclass(frozen=True)
+class Numbers:
+    """`values[row, column]`, the header above them, and the columns of text to their left."""
+
+    values: Floats
+    column_labels: tuple[str, ...] | None
+    label_columns: tuple[tuple[str, ...], ...]
+
+    @property
+    def row_labels(self) -> tuple[str, ...] | None:
+        return self.label_columns[-1] if self.label_columns else None
+
+
+def read_numbers(path: str | Path, *, short_rows: bool = False) -> Numbers:
+    """Read a table of finite numbers, which may have titles, labels and blank rows.
+
+    With `short_rows`, rows may end early, and are filled up with NaN.
+    """
+    text = read_text(path)
+    try:
+        return _parse(text, short_rows)
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _parse(text: str, short_rows: bool) -> Numbers:
+    separator = _separator(text)
+    rows = _rows(text, separator)
+    head = list(islice(rows, _LAYOUT_ROWS))
+    header, body = _split_header(head)
+    margin = min(_indent(cells) for _, cells in body)
+    first = _first_number_column(header, body, margin)
+    width = max(len(cells) for _, cells in body) if short_rows else len(body[0][1])
+
+    lines, labels, cells = array("q"), [], []
+    for line, row in chain(body, rows):
+        if len(row) > width or (len(row) < width and not short_rows) or any(row[:margin]):
+            raise InputError(
+                f"line {line} has {len(row)} cells ({separator.join(row)[:60]!r}), but line "
+                f"{body[0][0]} has {width}; make the rows equally long and remove any notes"
+            )
+        lines.append(line)
+        labels += row[margin:first]
+        cells += row[first:]
+        cells += "0" * (width - len(row))
+        if short_rows and len(row) <= first:
+            raise InputError(f"line {line} has no numbers; remove it")
+
+    values = _values(cells, lines, separator)
+    if short_rows:
+        for filled, (_, row) in zip(values, body, strict=False):
+            filled[len(row) - first :] = np.nan
+    column_labels = _column_labels(header, first, width)
+    for label in chain(labels, column_labels or ()):
+        if label.casefold() in _TOTALS:
+            raise InputError(f"{label!r} looks like a sum of the other cells; remove or rename it")
+    count = first - margin
+    return Numbers(values, column_labels, tuple(tuple(labels[k::count]) for k in range(count)))
+
+
+def _separator(text: str) -> str:
+    """Sniff the last row of numbers, because titles and headers mislead."""
+    lines = (line.strip(" ") for line in reversed(text[-100_000:].split("\n")))
+    numeric = (line for line in lines if line.rstrip(_SEPARATORS + '".')[-1:].isdigit())
+    sample = next((line for line in numeric if not line.startswith("# ")), "")
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    try:
+        return sniffer.sniff(re.sub(r'"[^"]*"', "0", sample), _SEPARATORS).delimiter
+    except csv.Error:
+        raise InputError(
+            "found no table of numbers at the end of the file; it needs two or more columns, "
+            "separated by commas, semicolons or tabs, and no notes below"
+        ) from None
+
+
+def _rows(text: str, separator: str) -> Iterator[_Row]:
+    """The rows that are neither blank nor comments, without their empty last cells."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells and cells[0] != "#" and not cells[0].startswith("# "):
+            yield reader.line_num, cells
+
+
+def _indent(cells: list[str]) -> int:
+    return next(k for k, cell in enumerate(cells) if cell)
+
+
+def _is_text(cell: str) -> bool:
+    return not _NUMBER.fullmatch(cell)
+
+
+def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
+    """Drop the titles, and part the header from the rows of numbers."""
+    above = list(takewhile(lambda row: all(map(_is_text, row[1])), rows))
+    body = rows[len(above) :]
+    if not body:
+        raise InputError("found no plain numbers; remove units, brackets and other marks")
+    for line, cells in above:
+        if not any(map(str.isalpha, "".join(cells))) and _DECORATED_NUMBER.fullmatch(cells[0]):
+            raise InputError(f"line {line}: {cells[0]!r} is not a plain number")
+    headers = [row for row in above if sum(map(bool, row[1])) > 1]
+    # An empty corner marks a header even if the labels are numbers.
+    if not headers and len(body) > 1 and _indent(body[0][1]) > max(_indent(c) for _, c in body[1:]):
+        return body[0], body[1:]
+    return (headers[-1] if headers else None), body
+
+
+def _first_number_column(header: _Row | None, body: list[_Row], margin: int) -> int:
+    """Columns of text, and those under an empty corner, label the rows."""
+    first = max(margin, _indent(header[1])) if header else margin
+    # In the first column, one name among numbers is more likely a slip than a label.
+    while all(first < len(cells) and _is_text(cells[first]) for _, cells in body):
+        first += 1
+    return first
+
+
+def _column_labels(header: _Row | None, first: int, width: int) -> tuple[str, ...] | None:
+    if header is None:
+        return None
+    line, cells = header
+    # R leaves out the corner above the row labels.
+    labels = cells if len(cells) == width - first and cells[0] else cells[first:]
+    if len(labels) != width - first or not all(labels) or len(set(labels)) < len(labels):
+        raise InputError(
+            f"line {line} has the labels {cells} for {width - first} columns of numbers; give "
+            "each column a label of its own, and use semicolons between numbers with decimal commas"
+        )
+    return tuple(labels)
+
+
+def _values(cells: list[str], lines: Sequence[int], separator: str) -> Floats:
+    def refuse(cell: str, problem: str) -> InputError:
+        line = lines[cells.index(cell) * len(lines) // len(cells)]
+        return InputError(f"line {line}: {repr(cell) if cell else 'an empty cell'} {problem}")
+
+    with_comma = [cell for cell in cells if "," in cell]
+    with_point = [cell for cell in cells if "." in cell]
+    if with_comma and separator == ",":
+        raise refuse(with_comma[0], "could be one number or two; write one, with a decimal point")
+    if with_comma and with_point:
+        raise refuse(with_comma[0], f"and {with_point[0]!r} differ in their decimal mark; use one")
+    doubtful = with_comma or (with_point if separator == ";" else [])
+    if doubtful and all(map(_THOUSANDS.fullmatch, doubtful)):
+        raise refuse(
+            doubtful[0], "could have a decimal or a thousands mark; add a last 0 or drop the mark"
+        )
+    values = np.fromiter(map(_number, cells), np.float64, len(cells))
+    if not np.isfinite(values).all():
+        raise refuse(cells[np.isfinite(values).argmin()], "is not a plain, finite number")
+    return values.reshape(len(lines), -1)
+
+
+def _number(cell: str) -> float:
+    """The cell's value, or NaN."""
+    if _NUMBER.fullmatch(cell):
+        numerator, _, denominator = cell.replace(",", ".").replace("−", "-").partition("/")
+        with suppress(ValueError):
+            return float(numerator) / float(denominator or 1)
+    return np.nan

@@ -1,0 +1,35 @@
+"""Text and TOML files, with messages instead of tracebacks."""
+
+import io
+import tomllib
+from json import detect_encoding
+from pathlib import Path
+from typing import Any
+
+from fpgame.errors import InputError
+
+MAX_FILE_BYTES = 1_000_000_000
+
+
+def read_text(path: str | Path) -> str:
+    """The text of a Unicode file, with or without a byte-order mark, with plain line ends."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes")
+        data = path.read_bytes()
+        return io.TextIOWrapper(io.BytesIO(data), detect_encoding(data)).read()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        raise InputError(
+            f"{path} is not Unicode text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')"
+        ) from None
+
+
+def read_toml(path: str | Path) -> dict[str, Any]:
+    """The tables of a TOML file."""
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path} is not valid TOML: {error}") from None
