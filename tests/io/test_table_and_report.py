@@ -1,0 +1,41 @@
+import csv
+import html
+import re
+
+import numpy as np
+
+from fpgame.io.report import Heading, write_report
+from fpgame.io.table import Table
+from fpgame.plots.style import new_figure
+
+
+def test_csv_keeps_every_digit_and_holds_no_formula(tmp_path):
+    rows = [["=1+1", np.float64(-1 / 3)], ['ястреб, "a"', None], ["@x", np.nan]]
+    Table(["-name", "value"], rows).write_csv(tmp_path / "t.csv")
+    with (tmp_path / "t.csv").open(encoding="utf-8", newline="") as stream:
+        assert list(csv.reader(stream)) == [
+            ["'-name", "value"],
+            ["'=1+1", "-0.3333333333333333"],
+            ['ястреб, "a"', ""],
+            ["'@x", ""],
+        ]
+
+
+def test_latex_escapes_text_and_typesets_numbers():
+    lines = Table(["a_b", "x"], [[r"[5%] & $\x<", 1.5e-7], ["b", -2e10]]).latex().splitlines()
+    assert lines[0] == r"\begin{tabular}{lr}"
+    assert lines[2] == r"a\_b & x \\"
+    assert lines[4] == r"{[}5\%{]} \& \$\textbackslash{}x\textless{} & $1.5\times 10^{-7}$ \\"
+    assert lines[5] == r"b & $-2\times 10^{10}$ \\"
+
+
+def test_a_report_is_self_contained_and_names_stay_text(tmp_path):
+    name = '<b>"鷹" & {{ 1 + 1 }}'
+    figure, (axes,) = new_figure(panel=(2, 2))
+    axes.set_title('"><b>')
+    blocks = [name, Heading(name), Table([name], [[name]], name), figure]
+    write_report(tmp_path / "r.html", name, blocks)
+    page = (tmp_path / "r.html").read_text(encoding="utf-8")
+    assert "<b>" not in page
+    assert html.unescape(page).count(name) == 7
+    assert re.findall(r'(?:src|href)="([^,]*)', page) == ["data:image/png;base64"]
