@@ -1,0 +1,9 @@
+from .errors import InputError as InputError
+from .errors import RunError as RunError
+from .games.game import Game as Game
+from .io.case_file import load_case as load_case
+from .model.case import Case as Case
+from .model.initial import Bump as Bump
+from .model.initial import Density as Density
+from .model.solution import Solution as Solution
+from .solvers.dispatch import solve as solve

@@ -1,0 +1,107 @@
+"""What the solvers may ask of an initial population."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cache, reduce
+
+import numpy as np
+
+from fpgame.common import Floats
+from fpgame.errors import InputError
+from fpgame.model.mesh import lattice
+from fpgame.model.section import Positive, Section
+
+Nodes = tuple[Floats, Floats]
+"""Stimuli `[node, action]` and their weights, which sum to 1."""
+
+
+class Initial(Section):
+    """A probability distribution of stimuli. `weight` is its share of a mixture."""
+
+    shape: str
+    weight: Positive | None = None
+
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[Floats, Floats]:
+        """The lower and the upper corner of a box that holds all of the mass."""
+
+    @abstractmethod
+    def sample(self, generator: np.random.Generator, count: int) -> Floats:
+        """The stimuli `[agent, action]` of `count` agents."""
+
+    @abstractmethod
+    def quadrature(self, order: int) -> Nodes:
+        """A rule that is exact for polynomials below degree `order` in each stimulus."""
+
+    @abstractmethod
+    def scatter(self, count: int, seed: int) -> Nodes:
+        """About `count` evenly scattered nodes (a power of two) with non-negative weights."""
+
+    @property
+    def action_count(self) -> int:
+        return len(self.bounds[0])
+
+    @property
+    def has_density(self) -> bool:
+        """False if some mass sits on single points."""
+        return False
+
+
+class InitialDensity(Initial):
+    """A distribution that has a density, so that a grid can hold it."""
+
+    @abstractmethod
+    def density(self, stimuli: Floats) -> Floats:
+        """f(s, 0) at `stimuli[point, action]`."""
+
+    @abstractmethod
+    def cell_masses(self, edges: Sequence[Floats]) -> Floats:
+        """The mass in each cell of the grid with these edges, first axis running fastest."""
+
+    @property
+    def has_density(self) -> bool:
+        return True
+
+    def outline(self) -> Floats:
+        """Points that enclose all but about 1e-9 of the mass."""
+        from scipy.ndimage import binary_dilation, binary_erosion
+
+        size = 49 if self.action_count == 2 else 17
+        edges = [np.linspace(low, high, size + 1) for low, high in zip(*self.bounds, strict=True)]
+        masses = self.cell_masses(edges).reshape((size,) * self.action_count)
+        ranked = np.sort(masses, axis=None)
+        filled = np.pad(masses >= ranked[np.searchsorted(ranked.cumsum(), 1e-9)], (0, 1))
+        corner = np.ones((2,) * self.action_count, dtype=bool)
+        vertices = binary_dilation(filled, corner, origin=-1)
+        points = lattice(edges)[(vertices & ~binary_erosion(vertices)).ravel()]
+        # The drift is undefined at the origin, and an axis would hold on to its points for ever.
+        return np.maximum(points, 1e-4 * self.bounds[1])
+
+
+def per_action(values: tuple[float, ...], count: int, key: str) -> Floats:
+    """One value for each action; a single value serves them all."""
+    if len(values) not in (1, count):
+        raise InputError(f"has {len(values)} entries; give {count}, one for each action", key)
+    return np.broadcast_to(np.array(values), count)
+
+
+def tensor_product(factors: Sequence[Floats]) -> Floats:
+    """All products of one entry from each factor, in the order of `lattice`."""
+    return np.asarray(reduce(np.multiply.outer, reversed(factors))).ravel()
+
+
+@cache
+def legendre_rule(order: int) -> Nodes:
+    """Gauss–Legendre nodes and weights on [0, 1]."""
+    from scipy.special import roots_legendre
+
+    nodes, weights = roots_legendre(order)
+    return (nodes + 1) / 2, weights / 2
+
+
+def sobol(count: int, dimension: int, seed: int) -> Floats:
+    """Scrambled Sobol points strictly inside the unit cube."""
+    from scipy.stats.qmc import Sobol
+
+    return np.asarray(Sobol(dimension, rng=seed).random(count) + 2.0**-31)

@@ -1,0 +1,176 @@
+"""Shapes whose stimuli are independent of one another."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Annotated, ClassVar, Literal, Self
+
+import numpy as np
+from pydantic import model_validator
+
+from fpgame.common import Floats
+from fpgame.errors import InputError
+from fpgame.model.initial.base import (
+    InitialDensity,
+    Nodes,
+    legendre_rule,
+    per_action,
+    sobol,
+    tensor_product,
+)
+from fpgame.model.mesh import lattice
+from fpgame.model.section import NonNegative, Positive, listed
+
+GAUSSIAN_CUT = 5.0
+"""A Gaussian ends this many standard deviations from its centre, or at an axis if that is nearer."""
+
+
+class Product(InitialDensity):
+    """A product of one law for each action, given on `bounds` scaled to the unit cube."""
+
+    center: Annotated[tuple[NonNegative, ...], listed]
+
+    @abstractmethod
+    def _pdf(self, unit: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _cdf(self, unit: Floats) -> Floats: ...
+
+    @abstractmethod
+    def _quantile(self, probability: Floats) -> Floats: ...
+
+    def _to_unit(self, stimuli: Floats) -> Floats:
+        lower, upper = self.bounds
+        return (stimuli - lower) / (upper - lower)
+
+    def _from_unit(self, unit: Floats) -> Floats:
+        lower, upper = self.bounds
+        unit *= upper - lower
+        unit += lower
+        return unit
+
+    def density(self, stimuli: Floats) -> Floats:
+        lower, upper = self.bounds
+        unit = self._to_unit(stimuli)
+        factors = self._pdf(unit.clip(0, 1)) * ((unit >= 0) & (unit <= 1)) / (upper - lower)
+        return np.asarray(factors.prod(axis=-1))
+
+    def cell_masses(self, edges: Sequence[Floats]) -> Floats:
+        below = [self._cdf(self._to_unit(along[:, None]).clip(0, 1)) for along in edges]
+        return tensor_product([np.diff(cdf[:, k]).clip(min=0) for k, cdf in enumerate(below)])
+
+    def sample(self, generator: np.random.Generator, count: int) -> Floats:
+        return self._from_unit(self._quantile(generator.random((count, self.action_count))))
+
+    def scatter(self, count: int, seed: int) -> Nodes:
+        unit = self._quantile(sobol(count, self.action_count, seed))
+        return self._from_unit(unit), np.full(count, 1 / count)
+
+    def quadrature(self, order: int) -> Nodes:
+        # Golub–Welsch, with the orthogonal polynomials of each law taken from a QR factorisation.
+        fine, fine_weights = legendre_rule(order + 40)
+        measures = fine_weights[:, None] * self._pdf(np.tile(fine[:, None], self.action_count))
+        basis = np.polynomial.legendre.legvander(2 * fine - 1, order - 1)
+        polynomials = np.linalg.qr(np.sqrt(measures.T)[:, :, None] * basis).Q
+        nodes, vectors = np.linalg.eigh(polynomials.mT @ (fine[:, None] * polynomials))
+        weights = np.einsum("kf,kfj,kjn->kn", np.sqrt(measures.T), polynomials, vectors) ** 2
+        product = tensor_product(list(weights))
+        return self._from_unit(lattice(list(nodes))), product / product.sum()
+
+    @model_validator(mode="after")
+    def _has_width(self) -> Self:
+        lower, upper = self.bounds
+        if np.any(upper - lower < 1e-9 * upper):
+            raise InputError('is too narrow to tell from a point; use shape = "point"')
+        return self
+
+
+class BetaBox(Product):
+    """A symmetric Beta law on `center` ± `half_width`."""
+
+    half_width: Annotated[tuple[Positive, ...], listed]
+    _exponent: ClassVar[int]
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        half_width = per_action(self.half_width, len(self.center), "half_width")
+        return np.array(self.center) - half_width, np.array(self.center) + half_width
+
+    def _pdf(self, unit: Floats) -> Floats:
+        from scipy.special import beta
+
+        power = self._exponent - 1
+        return np.asarray((unit * (1 - unit)) ** power / beta(self._exponent, self._exponent))
+
+    def _cdf(self, unit: Floats) -> Floats:
+        from scipy.special import betainc
+
+        return np.asarray(betainc(self._exponent, self._exponent, unit))
+
+    def _quantile(self, probability: Floats) -> Floats:
+        from scipy.special import betaincinv
+
+        return np.asarray(betaincinv(self._exponent, self._exponent, probability))
+
+    def sample(self, generator: np.random.Generator, count: int) -> Floats:
+        size = (count, self.action_count)
+        return self._from_unit(generator.beta(self._exponent, self._exponent, size))
+
+    @model_validator(mode="after")
+    def _lies_in_the_orthant(self) -> Self:
+        if np.any(self.bounds[0] < 0):
+            raise InputError(
+                f"reaches negative stimuli; keep it at or below center = {list(self.center)}",
+                "half_width",
+            )
+        return self
+
+
+class Bump(BetaBox):
+    """The smooth bump Π (315/256) (1 − z²)⁴ / half_width, where z = (s − center)/half_width."""
+
+    shape: Literal["bump"] = "bump"
+    _exponent: ClassVar[int] = 5
+
+
+class Uniform(BetaBox):
+    """A constant density on `center` ± `half_width`."""
+
+    shape: Literal["uniform"] = "uniform"
+    _exponent: ClassVar[int] = 1
+
+
+class Gaussian(Product):
+    """Independent normal laws, cut off at the axes and at five standard deviations."""
+
+    shape: Literal["gaussian"] = "gaussian"
+    std: Annotated[tuple[Positive, ...], listed]
+
+    @property
+    def bounds(self) -> tuple[Floats, Floats]:
+        reach = GAUSSIAN_CUT * per_action(self.std, len(self.center), "std")
+        return np.maximum(np.array(self.center) - reach, 0), np.array(self.center) + reach
+
+    def _cuts(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """The lower cut and the span in standard deviations, the mass cut below, the mass kept."""
+        from scipy.special import ndtr
+
+        first = np.maximum(-np.array(self.center) / self.std, -GAUSSIAN_CUT)
+        return first, GAUSSIAN_CUT - first, ndtr(first), ndtr(GAUSSIAN_CUT) - ndtr(first)
+
+    def _pdf(self, unit: Floats) -> Floats:
+        first, span, _, kept = self._cuts()
+        return np.asarray(
+            np.exp(-((first + span * unit) ** 2) / 2) * span / kept / (2 * np.pi) ** 0.5
+        )
+
+    def _cdf(self, unit: Floats) -> Floats:
+        from scipy.special import ndtr
+
+        first, span, below, kept = self._cuts()
+        return np.asarray((ndtr(first + span * unit) - below) / kept)
+
+    def _quantile(self, probability: Floats) -> Floats:
+        from scipy.special import ndtri
+
+        first, span, below, kept = self._cuts()
+        return np.asarray((ndtri(below + kept * probability) - first) / span).clip(0, 1)

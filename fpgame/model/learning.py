@@ -1,0 +1,56 @@
+"""Harley's relative payoff sum rule, and the coefficients of the equation that it leads to.
+
+The formulas are plain arithmetic on one component at a time. NumPy broadcasts them and numba
+compiles them, so each is written once.
+"""
+
+from typing import Annotated, TypeVar
+
+import numpy as np
+
+from fpgame.common import Floats
+from fpgame.model.section import NonNegative, Positive, Section, listed
+
+Value = TypeVar("Value", float, Floats)
+
+
+class Learning(Section):
+    """The memory decay μ, the residuals r (one number serves all actions) and the step h."""
+
+    memory_decay: NonNegative = 0.0
+    residuals: Annotated[tuple[NonNegative, ...], listed] = (0.0,)
+    step: Positive | None = None
+
+    def drift(self, stimuli: Floats, payoffs: Floats) -> Floats:
+        """The velocity u at `stimuli[..., action]`, where the actions earn `payoffs` = A m."""
+        residuals = np.array(self.residuals)
+        return drift(stimuli, strategies(stimuli), payoffs, self.memory_decay, residuals)
+
+    def divergence(self, stimuli: Floats, payoffs: Floats) -> Floats:
+        """div u. Along a characteristic the logarithm of the density falls at this rate."""
+        spreading = (payoffs * (1 - strategies(stimuli))).sum(axis=-1) / stimuli.sum(axis=-1)
+        return np.asarray(spreading - stimuli.shape[-1] * self.memory_decay)
+
+
+def strategies(stimuli: Floats) -> Floats:
+    """The mixed strategies λ = s/S of `stimuli[..., action]`.
+
+    Cells of a moving grid may lie beyond an axis. Dividing by Σ|s| continues the drift there as its
+    mirror image, which is bounded.
+    """
+    totals = np.abs(stimuli) @ np.ones(stimuli.shape[-1])
+    return np.asarray(stimuli / np.maximum(totals, np.finfo(float).tiny)[..., None])
+
+
+def drift(
+    stimulus: Value, strategy: Value, payoff: Value, memory_decay: float, residual: Value
+) -> Value:
+    """uᵢ = λᵢ (A m)ᵢ + μ (rᵢ − sᵢ)."""
+    return strategy * payoff + memory_decay * (residual - stimulus)
+
+
+def strategy_moments(stimuli: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The mean and the variance of λ over `stimuli[..., node, action]` with `weights[node]`."""
+    played = np.abs(strategies(stimuli))
+    mean = weights @ played
+    return mean, np.maximum(weights @ (played - mean[..., None, :]) ** 2, 0)

@@ -1,0 +1,104 @@
+"""The base of every section of a case: immutable, strict, and plain-spoken when it refuses."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Annotated, Any, Self, get_args
+
+import numpy as np
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from fpgame.errors import InputError, choose
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool | np.bool_):
+        raise InputError("expected a number, not true or false")
+    return value.item() if isinstance(value, np.generic) else value
+
+
+def _as_list(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return [value] if isinstance(value, int | float) else value
+
+
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_flag)]
+Positive = Annotated[Number, Field(gt=0)]
+NonNegative = Annotated[Number, Field(ge=0)]
+Whole = Annotated[int, BeforeValidator(_not_a_flag)]
+listed = BeforeValidator(_as_list)
+"""Lets a tuple field take an array, or one number for a list of one."""
+
+
+def any_case(literal: Any, what: str) -> BeforeValidator:
+    """Let a `Literal` field take its words in any letter case."""
+    return BeforeValidator(lambda word: choose(word, get_args(literal), what))
+
+
+class Section(BaseModel):
+    """A table of a case file. Construction validates it and raises `InputError`."""
+
+    model_config = ConfigDict(frozen=True, arbitrary_types_allowed=True, defer_build=True)
+
+    def __init__(self, /, **table: Any) -> None:
+        try:
+            super().__init__(**self.spelt_right(table))
+        except ValidationError as error:
+            raise _first_problem(error) from None
+
+    @classmethod
+    def spelt_right(cls, table: Mapping[str, Any]) -> dict[str, Any]:
+        """Return `table` under the keys of this section, whatever their letter case."""
+        entries: dict[str, Any] = {}
+        for written, value in table.items():
+            key = choose(written, cls.model_fields, "key")
+            if key in entries:
+                raise InputError("is given twice; keep one", key)
+            entries[key] = value
+        return entries
+
+    def table(self) -> dict[str, Any]:
+        """Return the nested dictionary that builds this section again."""
+        return {key: _unpacked(value) for key, value in self if value is not None}
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and _same(self.table(), other.table())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Rebuilding keeps arrays read-only, and leaves cached values behind.
+        return type(self).from_table, (self.table(),)
+
+    @classmethod
+    def from_table(cls, table: Mapping[str, Any]) -> Self:
+        """Build the section from what `table` returns, or from a parsed file."""
+        return cls(**table)
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, Section):
+        return value.table()
+    return [_unpacked(item) for item in value] if isinstance(value, tuple) else value
+
+
+def _same(left: Any, right: Any) -> bool:
+    with suppress(AttributeError):
+        return left.keys() == right.keys() and all(_same(left[k], right[k]) for k in left)
+    if isinstance(left, list) and isinstance(right, list):
+        return len(left) == len(right) and all(map(_same, left, right))
+    return bool(np.array_equal(left, right))
+
+
+def _first_problem(error: ValidationError) -> InputError:
+    detail = error.errors()[0]
+    path = [f"[{part}]" if isinstance(part, int) else f".{part}" for part in detail["loc"]]
+    cause = detail.get("ctx", {}).get("error")
+    if isinstance(cause, InputError):
+        path += [f".{cause.key}"] if cause.key else []
+        problem = cause.problem
+    elif detail["type"] == "missing":
+        problem = "is missing; add it"
+    else:
+        problem = detail["msg"].removeprefix("Input ").replace("a valid tuple", "a list")
+        if detail["type"] == "model_type":
+            problem = "should be a table of keys"
+        problem += f", but is {detail['input']!r:.60}"
+    return InputError(problem, "".join(path).removeprefix("."))

@@ -1,0 +1,69 @@
+"""The two forms in which a solution keeps its population over time."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from fpgame.common import Bools, Floats
+from fpgame.model.mesh import Mesh
+
+THINNEST = 1e-7
+"""No stored grid is thinner than this share of its distance from the origin, so that the sizes of
+its cells can still be computed from the coordinates of their corners."""
+
+
+@dataclass(frozen=True, eq=False)
+class CloudSeries:
+    """Points `stimuli[time, point, action]` with `weights[point]` that sum to 1."""
+
+    stimuli: Floats
+    weights: Floats
+    log_density: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class GridSeries:
+    """Cell masses `mass[time, cell]` on one mesh in ξ, placed by s = origin + axes ξ."""
+
+    mesh: Mesh
+    origin: Floats
+    axes: Floats
+    mass: Floats
+
+    @classmethod
+    def on_unit_grid(cls, cells: int, origin: Floats, axes: Floats, mass: Floats) -> Self:
+        """A series on [−1, 1]ⁿ with `cells` along each axis, widened where it is too thin."""
+        origin, axes = origin.copy(), axes.copy()
+        for index in np.flatnonzero(too_thin(origin, axes)):
+            left, lengths, right = np.linalg.svd(axes[index])
+            left[:, -1] *= np.sign(np.linalg.det(left @ right))
+            axes[index] = left * np.maximum(lengths, THINNEST * origin[index].sum()) @ right
+            origin[index] = np.maximum(origin[index], THINNEST * origin[index].sum())
+        edges = [np.linspace(-1, 1, cells + 1)] * origin.shape[1]
+        return cls(Mesh.grid(edges), origin, axes, mass)
+
+    @classmethod
+    def histogram(cls, cloud: CloudSeries, cells: int) -> Self:
+        """Bin a cloud of two or three stimuli, at each time on the smallest box around it."""
+        lower, upper = cloud.stimuli.min(axis=1), cloud.stimuli.max(axis=1)
+        upper = np.maximum(upper, lower + 4 * THINNEST * upper.sum(axis=1, keepdims=True))
+        mass = [
+            np.histogramdd(points, cells, np.column_stack(box).tolist(), weights=cloud.weights)[0].T
+            for points, *box in zip(cloud.stimuli, lower, upper, strict=True)
+        ]
+        axes = (upper - lower)[:, :, None] / 2 * np.eye(lower.shape[1])
+        return cls.on_unit_grid(cells, (lower + upper) / 2, axes, np.reshape(mass, (len(axes), -1)))
+
+    def to_stimuli(self, index: int, points: Floats) -> Floats:
+        """Where the mesh's `points` in ξ lie at this snapshot."""
+        return np.asarray(self.origin[index] + points @ self.axes[index].T)
+
+    def volumes(self, index: int) -> Floats:
+        """The sizes of the cells in stimuli at this snapshot."""
+        return np.asarray(self.mesh.volumes * np.linalg.det(self.axes[index]))
+
+
+def too_thin(origin: Floats, axes: Floats) -> Bools:
+    """For each time, whether a grid must be widened to be stored."""
+    return np.asarray(np.linalg.svdvals(axes)[:, -1] < THINNEST * origin.sum(axis=1))

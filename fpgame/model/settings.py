@@ -1,0 +1,83 @@
+"""The sections of a case that say when to look and how to solve."""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, PlainValidator, TypeAdapter, model_validator
+
+from fpgame.errors import InputError
+from fpgame.model.mesh import Mesh
+from fpgame.model.section import NonNegative, Positive, Section, Whole, any_case, listed
+
+MAX_SNAPSHOTS = 100_000
+
+Spacing = Literal["linear", "log"]
+Method = Literal["fipy", "characteristics", "agents"]
+Scheme = Literal["muscl", "upwind", "van-leer"]
+Matching = Literal["pairs", "rounds"]
+
+_count: TypeAdapter[int] = TypeAdapter(Annotated[Whole, Field(ge=2, le=MAX_SNAPSHOTS)])
+_times: TypeAdapter[tuple[float, ...]] = TypeAdapter(
+    Annotated[tuple[NonNegative, ...], Field(max_length=MAX_SNAPSHOTS), listed]
+)
+
+
+def _count_or_times(value: Any) -> int | tuple[float, ...]:
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return tuple(sorted(set(_times.validate_python(value))))
+    return _count.validate_python(value)
+
+
+def _a_mesh(value: Any) -> Mesh | None:
+    if value is None or isinstance(value, Mesh):
+        return value
+    raise InputError("should be a file name in a case file, and fpgame.load_mesh(path) in Python")
+
+
+class Time(Section):
+    """The `end` in equation time, and the number of `snapshots` or a list of their times."""
+
+    end: Positive
+    snapshots: Annotated[int | tuple[float, ...], PlainValidator(_count_or_times)] = 21
+    spacing: Annotated[Spacing, any_case(Spacing, "spacing")] = "linear"
+
+    @model_validator(mode="after")
+    def _snapshots_come_before_the_end(self) -> Self:
+        if isinstance(self.snapshots, tuple) and max(self.snapshots, default=0) > self.end:
+            raise InputError(f"go past the end, {self.end:g}; drop the later ones", "snapshots")
+        return self
+
+
+class Solver(Section):
+    """How to solve. Whatever is None is chosen to suit the case."""
+
+    method: Annotated[Method, any_case(Method, "method")] | None = None
+    cells: Annotated[Whole, Field(ge=4)] | None = None
+    scheme: Annotated[Scheme, any_case(Scheme, "scheme")] = "muscl"
+    diffusion: bool = False
+    time_step: Positive | None = None
+    domain: Annotated[tuple[tuple[NonNegative, Positive], ...], listed] | None = None
+    grading: Annotated[Positive, Field(ge=1e-3, le=1e3)] = 1.0
+    """The width of a domain's last cell over that of its first, along each axis."""
+    mesh: Annotated[Mesh | None, PlainValidator(_a_mesh)] = None
+    edge_tolerance: Annotated[Positive, Field(le=0.1)] = 1e-4
+    """The mass that may reach the edge of a fixed domain before the run stops."""
+
+    @model_validator(mode="after")
+    def _has_one_domain(self) -> Self:
+        if self.domain is not None and self.mesh is not None:
+            raise InputError("cannot be combined with a domain; keep one of the two", "mesh")
+        if self.domain is not None and any(low >= high for low, high in self.domain):
+            raise InputError("should be one [lower, upper] per action, lower first", "domain")
+        if self.domain is None and self.grading != 1:
+            raise InputError("needs a fixed domain; add one, or remove the grading", "grading")
+        return self
+
+
+class Agents(Section):
+    """The simulated population: `count` is N."""
+
+    count: Annotated[Whole, Field(ge=2)] = 100_000
+    replicates: Annotated[Whole, Field(ge=1)] = 1
+    seed: Annotated[Whole, Field(ge=0)] = 0
+    matching: Annotated[Matching, any_case(Matching, "matching")] = "pairs"

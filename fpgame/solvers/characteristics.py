@@ -1,0 +1,166 @@
+"""Method `characteristics`: quadrature nodes carried by the drift, with their own m(t)."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.integrate import DOP853
+
+from fpgame.common import Floats, Progress, silent
+from fpgame.errors import RunError
+from fpgame.model.case import Case
+from fpgame.model.initial import InitialDensity
+from fpgame.model.learning import drift, strategies, strategy_moments
+from fpgame.model.series import CloudSeries
+from fpgame.model.solution import Solution
+
+TOLERANCE = 1e-9
+"""The quadrature is refined until m changes by less than this, or it has too many nodes."""
+MAX_GAUSS_NODES = 70_000
+MAX_GAUSS_ACTIONS = 8
+GAUSS_ORDERS = (2, 3, 4, 5, 6, 8, 12, 16, 24, 40, 64, 128)
+SCRAMBLES, SOBOL_NODES = 16, 512
+STUDENT_BOUND = 5.0
+"""In standard errors. With 16 scrambles, an error exceeds it about once in 6000 times."""
+TRACERS = 4096
+LOG_RANGE = 600.0
+
+
+@dataclass(frozen=True)
+class Moments:
+    """The mean and the variance of λ, `[time, action]`, and a bound on the mean's error."""
+
+    mean: Floats
+    variance: Floats
+    error: Floats
+    step_times: Floats
+    """Where the integrator's steps began and ended."""
+
+
+class Flow:
+    """Populations `nodes[population, node, action]`, each of which plays against its own mean.
+
+    The unknowns are logarithms, so a losing stimulus keeps its digits however small it gets, and
+    can come back. A residual lifts a stimulus off zero, so there the logarithm is shifted.
+    """
+
+    def __init__(self, case: Case, nodes: Floats, weights: Floats, tolerance: float) -> None:
+        self._learning, self._payoffs = case.learning, case.payoffs
+        self._residuals, self._unit = case.residuals, case.time_scale
+        self._weights, self._tolerance = weights, tolerance
+        lifted = self._residuals * (case.learning.memory_decay > 0)
+        self._shift = np.minimum(lifted, nodes.sum(axis=-1, keepdims=True))
+        self._start = nodes + self._shift
+        self.step_times = [0.0]
+
+    def at(self, times: Floats) -> Iterator[tuple[Floats, Floats]]:
+        """Yield the stimuli, and the logarithm of the Jacobian, at each of the rising `times`."""
+        size = self._start.size + self._start[..., 0].size
+        stepper = DOP853(
+            self._rates, 0, np.zeros(size), times[-1] / self._unit, rtol=1e-13, atol=self._tolerance
+        )
+        within_step = None
+        for time in times / self._unit:
+            while stepper.t < time:
+                with np.errstate(all="ignore"):  # A trial step may overflow; it is then rejected.
+                    failure = stepper.step()
+                if failure:
+                    raise RunError(
+                        f"the characteristics stall at t = {stepper.t * self._unit:.6g}, where "
+                        "some stimuli reach the origin; raise game.baseline"
+                    )
+                self.step_times.append(stepper.t * self._unit)
+                within_step = None
+            if time == stepper.t:
+                state = stepper.y
+            else:
+                within_step = within_step or stepper.dense_output()
+                state = within_step(time)
+            log_jacobian = state[self._start.size :].reshape(self._start.shape[:-1])
+            yield np.maximum(self._shifted(state) - self._shift, 0), log_jacobian
+
+    def _shifted(self, state: Floats) -> Floats:
+        logs = state[: self._start.size].reshape(self._start.shape)
+        return np.asarray(self._start * np.exp(np.maximum(logs, -LOG_RANGE)))
+
+    def _rates(self, time: float, state: Floats) -> Floats:
+        shifted = self._shifted(state)
+        stimuli = shifted - self._shift
+        played = strategies(stimuli)
+        payoffs = self._weights[:, None, :] @ played @ self._payoffs.T
+        velocity = drift(stimuli, played, payoffs, self._learning.memory_decay, self._residuals)
+        growth = velocity / np.maximum(shifted, np.finfo(float).tiny)
+        return self._unit * np.append(growth, self._learning.divergence(stimuli, payoffs))
+
+
+def moments(case: Case, times: Floats, tolerance: float = TOLERANCE) -> Moments:
+    """The moments of the first-order equation at any rising `times`."""
+    if case.action_count > MAX_GAUSS_ACTIONS and isinstance(case.initial, InitialDensity):
+        return _by_sobol(case, times, tolerance)
+    return _by_gauss(case, times, tolerance)
+
+
+def _carried(
+    case: Case, nodes: Floats, weights: Floats, times: Floats, tolerance: float
+) -> Moments:
+    """The moments of one population; their error is not known."""
+    flow = Flow(case, nodes[None], weights[None], tolerance)
+    history = np.array([strategy_moments(stimuli[0], weights) for stimuli, _ in flow.at(times)])
+    return Moments(history[:, 0], history[:, 1], np.zeros(len(times)), np.array(flow.step_times))
+
+
+def _by_gauss(case: Case, times: Floats, tolerance: float) -> Moments:
+    usable = [order for order in GAUSS_ORDERS if order**case.action_count <= MAX_GAUSS_NODES]
+    orders = [order for order in usable if order**case.action_count >= 36] if usable[1:] else [1, 2]
+    coarse = None
+    for level, order in enumerate(orders):
+        # Alternating the integrator's tolerance lets the change between levels show its error too.
+        step_tolerance = tolerance * (1e-3 if level % 2 else 1e-2)
+        fine = _carried(case, *case.initial.quadrature(order), times, step_tolerance)
+        change = np.inf if coarse is None else np.abs(fine.mean - coarse.mean).max(axis=1)
+        if np.max(change) < tolerance:
+            break
+        coarse = fine
+    error = np.maximum.accumulate(change + np.full(len(times), step_tolerance))
+    return Moments(fine.mean, fine.variance, error, fine.step_times)
+
+
+def _by_sobol(case: Case, times: Floats, tolerance: float) -> Moments:
+    rules = (case.initial.scatter(SOBOL_NODES, seed) for seed in range(SCRAMBLES))
+    runs = [_carried(case, *rule, times, tolerance) for rule in rules]
+    means = np.array([run.mean for run in runs])
+    error = STUDENT_BOUND * means.std(axis=0, ddof=1).max(axis=1) / SCRAMBLES**0.5 + tolerance
+    variance = np.mean([run.variance for run in runs], axis=0)
+    return Moments(means.mean(axis=0), variance, error, runs[0].step_times)
+
+
+def carry_cloud(case: Case, times: Floats, count: int = TRACERS) -> CloudSeries:
+    """Evenly scattered members of the population, each with the density where it is."""
+    nodes, weights = case.initial.scatter(count, seed=0)
+    flow = Flow(case, nodes[None], weights[None], TOLERANCE)
+    stimuli, log_jacobian = (np.concatenate(part) for part in zip(*flow.at(times), strict=True))
+    if not (isinstance(case.initial, InitialDensity) and case.initial.has_density):
+        return CloudSeries(stimuli, weights)
+    start = np.log(np.maximum(case.initial.density(nodes), np.finfo(float).tiny))
+    return CloudSeries(stimuli, weights, start - log_jacobian)
+
+
+def solve_by_characteristics(
+    case: Case, progress: Progress = silent, *, density: bool = True
+) -> Solution:
+    """Solve the first-order equation along its characteristics."""
+    times = case.times
+    found = moments(case, times)
+    progress(0.5)
+    cloud = carry_cloud(case, times) if density else None
+    progress(1.0)
+    return Solution(
+        case,
+        times,
+        found.mean,
+        found.variance,
+        resolved=np.zeros(len(times), dtype=bool),
+        cloud=cloud,
+        mean_error=found.error,
+        steps=len(found.step_times) - 1,
+    )
