@@ -23,6 +23,7 @@ Set = Annotated[
     typer.Option("--set", metavar="SECTION.KEY=VALUE", help="Change one setting; repeatable."),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object and nothing else.")]
+Gif = Annotated[bool, typer.Option("--gif", help="Also write the animation density.gif.")]
 
 
 def result_folder(out: Path | None, case: str, command: str) -> Path:

@@ -3,11 +3,10 @@
 import hashlib
 import json
 import os
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from fpgame.errors import InputError
 
@@ -24,29 +23,38 @@ def output_folder(
     A file of the user's is never replaced; one among `names` is reported before the block runs.
     Files that fpgame wrote earlier and that match a glob in `stale` are removed.
     """
-    folder = Path(path)
-    created: list[Path] = []
-    try:
+    with _scratch_inside(Path(path), names) as scratch:
+        (scratch / "new").mkdir()
+        (scratch / "old").mkdir()
+        yield scratch / "new"
+        _publish(scratch / "new", scratch / "old", Path(path), stale)
+
+
+def check_folder(path: str | os.PathLike[str], names: Iterable[str]) -> None:
+    """Refuse now, before a long run, if `output_folder` could not write these files later."""
+    with _scratch_inside(Path(path), names):
+        pass
+
+
+@contextmanager
+def _scratch_inside(folder: Path, names: Iterable[str]) -> Iterator[Path]:
+    with ExitStack() as cleanup:
         try:
-            created = [place for place in (folder, *folder.parents) if not place.exists()]
-            folder.mkdir(parents=True, exist_ok=True)
+            for place in reversed([folder, *folder.parents]):
+                if not place.is_dir():
+                    place.mkdir(exist_ok=True)
+                    cleanup.callback(_remove_if_empty, place)
             _refuse_clashes(folder, names, _read_manifest(folder))
-            scratch = Path(tempfile.mkdtemp(prefix=".fpgame-", dir=folder))
+            scratch = cleanup.enter_context(TemporaryDirectory(prefix=".fpgame-", dir=folder))
         except OSError as error:
-            cause = "it is a file" if isinstance(error, FileExistsError) else error.strerror
+            cause = f"{place} is a file" if isinstance(error, FileExistsError) else error.strerror
             raise InputError(f"cannot write to {folder} ({cause}); choose another folder") from None
-        try:
-            (scratch / "new").mkdir()
-            (scratch / "old").mkdir()
-            yield scratch / "new"
-            _publish(scratch / "new", scratch / "old", folder, stale)
-        finally:
-            shutil.rmtree(scratch)
-    except BaseException:
-        for place in created:
-            with suppress(OSError):  # Somebody else may have filled it meanwhile.
-                place.rmdir()
-        raise
+        yield Path(scratch)
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _publish(staging: Path, backup: Path, folder: Path, stale: Iterable[str]) -> None:

@@ -1,11 +1,15 @@
 """What all figures share. Nothing here touches pyplot or Matplotlib's global settings."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backend_bases import RendererBase
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
+from matplotlib.text import Text
 from matplotlib.ticker import NullFormatter
 from numpy.typing import ArrayLike
 
@@ -19,6 +23,26 @@ MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 _SIMPLEX_CORNERS = np.array([[0, 0], [1, 0], [0.5, np.sqrt(3) / 2]])
 
 
+class _Figure(Figure):
+    """Borrows from other installed fonts the letters that the default font lacks."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        for text in self.findobj(Text):
+            if borrowed := sorted(set(filter(None, map(_font_with, text.get_text())))):
+                text.set_fontfamily(list(dict.fromkeys([*text.get_fontfamily(), *borrowed])))
+        super().draw(renderer)
+
+
+@cache
+def _font_with(letter: str) -> str | None:
+    """The name of a font that has `letter`: empty for the default font, None if there is none."""
+    default = get_font(findfont(FontProperties()))
+    if letter.isascii() or default.get_char_index(ord(letter)):
+        return ""
+    fonts = (font for font in fontManager.ttflist if "Last Resort" not in font.name)
+    return next((f.name for f in fonts if get_font(f.fname).get_char_index(ord(letter))), None)
+
+
 def color(index: int) -> str:
     """The colour of the series `index`; the palette repeats."""
     return COLORS[index % len(COLORS)]
@@ -26,7 +50,7 @@ def color(index: int) -> str:
 
 def blank_figure(width: float, height: float) -> Figure:
     """A figure of the given size in inches, without axes."""
-    figure = Figure(figsize=(width, height), dpi=130, layout="constrained")
+    figure = _Figure(figsize=(width, height), dpi=130, layout="constrained")
     FigureCanvasAgg(figure)
     return figure
 
@@ -44,8 +68,14 @@ def new_figure(
 
 
 def plain(text: str) -> str:
-    """Make a user's name safe as a label: not read as mathematics, nor dropped from a legend."""
-    escaped = text.replace("$", r"\$")
+    """Make a user's name safe as a label: not read as mathematics, nor dropped from a legend.
+
+    A letter that no installed font has is shown by its code point.
+    """
+    letters = (
+        f"<U+{ord(letter):04X}>" if _font_with(letter) is None else letter for letter in text
+    )
+    escaped = "".join(letters).replace("$", r"\$")
     return "\N{ZERO WIDTH SPACE}" + escaped if escaped.startswith("_") else escaped
 
 

@@ -1,0 +1,35 @@
+"""`fpgame run`."""
+
+from typing import Annotated
+
+import typer
+
+from fpgame.cli.options import CaseArgument, Gif, Json, Out, Set, parse_overrides, result_folder
+from fpgame.cli.terminal import progress_bar
+
+
+def command(
+    source: CaseArgument,
+    out: Out = None,
+    overrides: Set = None,
+    gif: Gif = False,
+    stationary: Annotated[
+        bool,
+        typer.Option("--stationary", help="Find the stationary density of the diffusion equation."),
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """Solve a case; write its result, figure and ParaView series."""
+    from fpgame.cli.summary import report_solution
+    from fpgame.io.case_file import load_case
+    from fpgame.io.results import check_results_folder, write_results
+    from fpgame.solvers import dispatch
+
+    case = load_case(source, parse_overrides(overrides))
+    folder = result_folder(out, source, "run")
+    check_results_folder(case, folder, gif=gif)
+    with progress_bar("solving") as progress:
+        solution = (dispatch.stationary if stationary else dispatch.solve)(case, progress)
+    with progress_bar("writing") as progress:
+        write_results(solution, folder, gif=gif, progress=progress)
+    report_solution(solution, folder, as_json)

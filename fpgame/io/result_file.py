@@ -1,0 +1,153 @@
+"""result.nc: a whole solution, with its case, in one netCDF-4 file."""
+
+import json
+import os
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import h5netcdf
+import numpy as np
+from h5py import string_dtype
+from numpy.typing import NDArray
+
+from fpgame.errors import InputError
+from fpgame.io.case_record import record_case, restore_case
+from fpgame.io.folder import output_folder
+from fpgame.model.mesh import Mesh
+from fpgame.model.series import CloudSeries, GridSeries
+from fpgame.model.solution import Solution
+
+FORMAT, FORMAT_VERSION = "fpgame result", 1
+RESULT_FILE = "result.nc"
+
+# For each array of a solution, of its grid and of its cloud: the dimensions, and what it is.
+_Layout = dict[str, tuple[str, str]]
+_MOMENTS: _Layout = {
+    "mean_strategy": ("time action", "m, the population's mean strategy"),
+    "strategy_variance": ("time action", "variance of the strategy across the population"),
+    "resolved": ("time", "1 where the grid shows the shape of the density"),
+    "mean_error": ("time", "estimated numerical error of m, the largest over actions"),
+    "mean_standard_error": ("time action", "sampling error of m"),
+    "variance_standard_error": ("time action", "sampling error of the variance"),
+    "replicate_means": ("replicate time action", "m in each run of the agents"),
+    "replicate_variances": ("replicate time action", "the variance in each run of the agents"),
+}
+_GRID: _Layout = {
+    "origin": ("time action", "stimuli = grid_origin + grid_axes @ mesh_points"),
+    "axes": ("time action axis", "stimuli = grid_origin + grid_axes @ mesh_points"),
+    "mass": ("time cell", "share of the population in each cell"),
+}
+_CLOUD: _Layout = {
+    "stimuli": ("time point action", "stimuli of each point"),
+    "weights": ("point", "share of the population that each point stands for"),
+    "log_density": ("time point", "natural logarithm of the density at each point"),
+}
+
+
+def save_result(solution: Solution, path: str | os.PathLike[str]) -> None:
+    """Write `solution` to the netCDF file `path`, which must be new or one that fpgame wrote."""
+    file = Path(path)
+    with output_folder(file.parent, [file.name]) as staging:
+        write_netcdf(solution, staging / file.name)
+
+
+def load_result(path: str | os.PathLike[str]) -> Solution:
+    """Read a solution back from a result file, or from the folder that holds result.nc."""
+    file = result_path(path)
+    if not file.exists():
+        raise InputError(f"{file} does not exist; give the {RESULT_FILE} that `fpgame run` wrote")
+    try:
+        with h5netcdf.File(file, "r") as source:
+            _check_format(source.attrs, file)
+            return _read(source)
+    except InputError:
+        raise
+    except (OSError, KeyError, TypeError, ValueError):
+        problem = f"{file} is damaged or is no fpgame result"
+        raise InputError(f"{problem}; give the {RESULT_FILE} that `fpgame run` wrote") from None
+
+
+def result_path(path: str | os.PathLike[str]) -> Path:
+    """The result file behind a file or a folder."""
+    return Path(path, RESULT_FILE) if Path(path).is_dir() else Path(path)
+
+
+def versions() -> str:
+    """The versions of everything that computes, as JSON."""
+    packages = {name: version(name) for name in ("fpgame", "fipy", "numba", "numpy", "scipy")}
+    return json.dumps(packages | {"python": platform.python_version()})
+
+
+def write_netcdf(solution: Solution, path: Path) -> None:
+    """Write the result file, whatever is at `path`."""
+    case_text, case_arrays = record_case(solution.case)
+    with h5netcdf.File(path, "w") as file:
+        file.attrs.update(
+            format=FORMAT,
+            format_version=FORMAT_VERSION,
+            versions=versions(),
+            case=case_text,
+            method=solution.method,
+            equation=solution.equation,
+            steps=solution.steps,
+        )
+        _add(file, "time", solution.times, "time", "equation time")
+        _add(file, "action", np.array(solution.case.actions, dtype=object), "action", "action")
+        parts = ("", solution, _MOMENTS), ("grid_", solution.grid, _GRID)
+        for prefix, owner, layout in (*parts, ("cloud_", solution.cloud, _CLOUD)):
+            for name, description in layout.items():
+                if owner is not None and (values := getattr(owner, name)) is not None:
+                    _add(file, prefix + name, values, *description)
+        if solution.grid is not None:
+            mesh = solution.grid.mesh
+            file.attrs["cell_types"] = " ".join(mesh.cells)
+            _add(file, "mesh_points", mesh.points, "vertex axis", "corners of the cells")
+            for kind, cells in mesh.cells.items():
+                _add(file, f"mesh_{kind}", cells, f"{kind} {kind}_corner", "vertices of each cell")
+        for name, values in case_arrays.items():
+            _add(file, name, values, f"{name}_row {name}_column", "named in the attribute case")
+
+
+def _add(file: Any, name: str, values: NDArray[Any], dimensions: str, meaning: str) -> None:
+    for dimension, size in zip(dimensions.split(), values.shape, strict=True):
+        if dimension not in file.dimensions:
+            file.dimensions[dimension] = size
+    stored_type = {"O": string_dtype(), "b": np.int8}.get(values.dtype.kind, values.dtype)
+    # The checksum makes a damaged file fail to load, where it would have given other numbers.
+    variable = file.create_variable(
+        name,
+        dimensions.split(),
+        stored_type,
+        values.astype(stored_type, copy=False),
+        fletcher32=values.dtype.kind != "O",
+    )
+    variable.attrs["long_name"] = meaning
+
+
+def _check_format(attributes: Any, file: Path) -> None:
+    if attributes.get("format") != FORMAT:
+        raise InputError(
+            f"{file} is no fpgame result; give the {RESULT_FILE} that `fpgame run` wrote"
+        )
+    if (found := attributes["format_version"]) > FORMAT_VERSION:
+        raise InputError(
+            f"{file} has format version {found}, and this fpgame reads up to {FORMAT_VERSION}; "
+            "upgrade fpgame"
+        )
+
+
+def _read(file: Any) -> Solution:
+    def arrays(prefix: str, layout: _Layout) -> dict[str, Any]:
+        return {name: file[prefix + name][...] for name in layout if prefix + name in file}
+
+    fields = arrays("", _MOMENTS)
+    fields["resolved"] = fields["resolved"].astype(bool)
+    if grid := arrays("grid_", _GRID):
+        cells = {kind: file[f"mesh_{kind}"][...] for kind in file.attrs["cell_types"].split()}
+        fields["grid"] = GridSeries(Mesh(file["mesh_points"][...], cells), **grid)
+    if cloud := arrays("cloud_", _CLOUD):
+        fields["cloud"] = CloudSeries(**cloud)
+    case = restore_case(file.attrs["case"], file)
+    return Solution(case, file["time"][...], steps=int(file.attrs["steps"]), **fields)
