@@ -1,28 +1,75 @@
 """Meshes as plain arrays."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import factorial
-from typing import Self
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 
-from fpgame.common import Floats, Ints
+from fpgame.common import Bools, Floats, Ints
 
+FACES = {
+    "triangle": [[0, 1], [1, 2], [2, 0]],
+    "quad": [[0, 1], [1, 2], [2, 3], [3, 0]],
+    "tetra": [[0, 2, 1], [0, 1, 3], [1, 2, 3], [2, 0, 3]],
+    "hexahedron": [
+        *([0, 3, 2, 1], [4, 5, 6, 7], [0, 1, 5, 4]),
+        *([1, 2, 6, 5], [2, 3, 7, 6], [3, 0, 4, 7]),
+    ],
+}
+"""The corners of the faces of each type of cell, anticlockwise as seen from outside."""
+
+_HALF_FACES = [(face * 2)[k : k + 3] for face in FACES["hexahedron"] for k in range(4)]
 SIMPLICES = {
     "triangle": [[0, 1, 2]],
     "quad": [[0, 1, 2], [0, 2, 3]],
     "tetra": [[0, 1, 2, 3]],
-    "hexahedron": [[0, a, b, 6] for a, b in [(1, 2), (2, 3), (3, 7), (7, 4), (4, 5), (5, 1)]],
+    "hexahedron": [[0, *half] for half in _HALF_FACES if 0 not in half],
 }
-"""How each type of cell splits into positively oriented simplices."""
+"""The signed simplices that add up to each type of cell. A hexahedron's faces may be warped, so
+they are cut along both diagonals: neighbours then agree, and each simplex counts half."""
+
+BATCH = 2**15
+"""Cells are worked on this many at a time, which bounds the memory."""
 
 
 def lattice(axes: Sequence[Floats]) -> Floats:
     """All points `[point, axis]` of a tensor grid, first axis running fastest as in FiPy."""
     coordinates = np.meshgrid(*reversed(axes), indexing="ij", copy=False)
     return np.stack(coordinates[::-1], axis=-1).reshape(-1, len(axes))
+
+
+def simplex_sizes(corners: Floats) -> Floats:
+    """The signed areas or volumes of simplices `[simplex, corner, axis]`."""
+    first, *others = np.moveaxis(corners, 1, 0)
+    a, b, *c = ((corner - first).T for corner in others)
+    if not c:
+        return np.asarray((a[0] * b[1] - a[1] * b[0]) / 2)
+    return np.asarray(
+        sum((a[k - 2] * b[k - 1] - a[k - 1] * b[k - 2]) * c[0][k] for k in range(3)) / 6
+    )
+
+
+def area_vectors(corners: Floats) -> Floats:
+    """The normals of faces `[face, corner, axis]`, each as long as its face is large."""
+    if corners.shape[1] == 2:
+        return (corners[:, 1] - corners[:, 0])[:, ::-1] * np.array([1, -1])
+    return np.cross(corners[:, 2] - corners[:, 0], corners[:, -1] - corners[:, 1]) / 2
+
+
+def equal_sets(rows: Ints) -> tuple[Ints, Ints]:
+    """Group the rows that hold the same point numbers: each group's first row, each row's group."""
+    rows = np.sort(rows, axis=1)
+    # Two numbers to a key halve the sorting.
+    keys = (rows[:, :-1:2] << 32 | rows[:, 1::2]).T
+    order = np.lexsort([*keys, rows[:, -1]] if rows.shape[1] % 2 else keys)
+    starts = np.append(True, np.diff(rows[order], axis=0).any(axis=1))
+    firsts = np.sort(order[starts])
+    groups = np.empty_like(order)
+    groups[order] = np.searchsorted(firsts, order[starts])[starts.cumsum() - 1]
+    return firsts, groups
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,10 +89,15 @@ class Mesh:
         numbers = np.arange(np.prod(sizes)).reshape(sizes[::-1])
         first = numbers[(slice(-1),) * len(sizes)].reshape(-1, 1)
         square = np.array([0, 1, sizes[0] + 1, sizes[0]])
-        if len(sizes) == 2:
-            return cls(lattice(edges), {"quad": first + square})
         cube = np.concatenate([square, square + sizes[0] * sizes[1]])
-        return cls(lattice(edges), {"hexahedron": first + cube})
+        cells = {"quad": first + square} if len(sizes) == 2 else {"hexahedron": first + cube}
+        mesh = cls(lattice(edges), cells)
+        # Boxes need no simplices, so their geometry goes straight into the cache.
+        vars(mesh)["_geometry"] = (
+            lattice([np.diff(along) for along in edges]).prod(axis=1),
+            lattice([np.add(along[1:], along[:-1]) / 2 for along in edges]),
+        )
+        return mesh
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -54,6 +106,9 @@ class Mesh:
             and list(self.cells) == list(other.cells)
             and all(np.array_equal(self.cells[kind], other.cells[kind]) for kind in self.cells)
         )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Mesh, (self.points, dict(self.cells))
 
     @property
     def dimension(self) -> int:
@@ -66,21 +121,73 @@ class Mesh:
     @property
     def volumes(self) -> Floats:
         """The signed area or volume of each cell."""
-        return self._moments[:, 0]
+        return self._geometry[0]
 
     @property
     def centroids(self) -> Floats:
-        return self._moments[:, 1:] / self._moments[:, :1]
+        return self._geometry[1]
 
     @cached_property
-    def _moments(self) -> Floats:
-        blocks = []
+    def _geometry(self) -> tuple[Floats, Floats]:
+        volumes, moments = [], []
+        for kind, _, corners in self.batches():
+            simplices, weight = split(kind, corners)
+            sizes = weight * simplex_sizes(simplices).reshape(len(corners), -1)
+            sums = np.einsum("sca->sa", simplices).reshape(*sizes.shape, -1)
+            volumes.append(sizes.sum(axis=1))
+            moments.append(np.einsum("cs,csa->ca", sizes, sums) / (self.dimension + 1))
+        volume = np.concatenate(volumes)
+        with np.errstate(invalid="ignore", divide="ignore"):  # A flat cell has no centroid.
+            return volume, np.concatenate(moments) / volume[:, None]
+
+    def batches(self) -> Iterator[tuple[str, Ints, Floats]]:
+        """Runs of cells of one type: the type, their numbers, and `[cell, corner, axis]`."""
+        done = 0
         for kind, cells in self.cells.items():
-            moments = np.zeros((len(cells), 1 + self.dimension))
-            for simplex in SIMPLICES[kind]:
-                corners = self.points[cells[:, simplex]]
-                size = np.linalg.det(corners[:, 1:] - corners[:, :1]) / factorial(self.dimension)
-                moments[:, 0] += size
-                moments[:, 1:] += size[:, None] * corners.mean(axis=1)
-            blocks.append(moments)
-        return np.concatenate(blocks)
+            for start in range(0, len(cells), BATCH):
+                corners = self.points[cells[start : start + BATCH]]
+                yield kind, done + np.arange(len(corners)), corners
+                done += len(corners)
+
+    def sides(self) -> tuple[Ints, Ints]:
+        """The faces of each cell in turn, as `[side, corner]`, and the cell of each side."""
+        blocks = [cells[:, FACES[kind]] for kind, cells in self.cells.items()]
+        counts = np.concatenate([np.full(len(block), block.shape[1]) for block in blocks])
+        corners = np.concatenate([block.reshape(-1, block.shape[2]) for block in blocks])
+        return corners, np.repeat(np.arange(self.cell_count), counts)
+
+    def covers(self, points: Floats) -> Bools:
+        """Whether each of `points[point, axis]` lies in some cell."""
+        from scipy.spatial import KDTree
+
+        tree, layers = KDTree(points), np.zeros(len(points))
+        for kind, _, corners in self.batches():
+            lower, upper = corners.min(axis=1), corners.max(axis=1)
+            near = tree.query_ball_point(
+                (lower + upper) / 2, (upper - lower).max(axis=1) / 2, np.inf
+            )
+            cell = np.repeat(np.arange(len(near)), list(map(len, near)))
+            point = np.fromiter(chain.from_iterable(near), np.int64)
+            boxed = np.all((lower[cell] <= points[point]) & (points[point] <= upper[cell]), axis=1)
+            cell, point = cell[boxed], point[boxed]
+            for start in range(0, len(cell), BATCH):
+                part = slice(start, start + BATCH)
+                around = corners[cell[part]] - points[point[part], None]
+                np.add.at(layers, point[part], _layers_on_origin(kind, around))
+        return layers > 0.75
+
+
+def split(kind: str, corners: Floats) -> tuple[Floats, float]:
+    """The simplices `[simplex, corner, axis]` of each cell in turn, and what each counts for."""
+    dimension = corners.shape[-1]
+    simplices = corners[:, SIMPLICES[kind]].reshape(-1, dimension + 1, dimension)
+    return simplices, 0.5 if kind == "hexahedron" else 1.0
+
+
+def _layers_on_origin(kind: str, corners: Floats) -> Floats:
+    """1 for each cell that holds the origin, else 0."""
+    simplices, weight = split(kind, corners)
+    moved = 1 - np.eye(simplices.shape[1])[:, :, None]
+    parts = np.array([simplex_sizes(simplices * corner_to_origin) for corner_to_origin in moved])
+    signs = (parts >= 0).all(axis=0).astype(float) - (parts <= 0).all(axis=0)
+    return np.asarray(weight * signs.reshape(len(corners), -1).sum(axis=1))

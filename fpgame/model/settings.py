@@ -8,6 +8,7 @@ from pydantic import Field, PlainValidator, TypeAdapter, model_validator
 from fpgame.errors import InputError
 from fpgame.model.mesh import Mesh
 from fpgame.model.section import NonNegative, Positive, Section, Whole, any_case, listed
+from fpgame.model.valid_mesh import ValidMesh, valid_mesh
 
 MAX_SNAPSHOTS = 100_000
 
@@ -29,8 +30,10 @@ def _count_or_times(value: Any) -> int | tuple[float, ...]:
 
 
 def _a_mesh(value: Any) -> Mesh | None:
-    if value is None or isinstance(value, Mesh):
+    if value is None or isinstance(value, ValidMesh):
         return value
+    if isinstance(value, Mesh):
+        return valid_mesh(value.points, value.cells)
     raise InputError("should be a file name in a case file, and fpgame.load_mesh(path) in Python")
 
 
