@@ -49,6 +49,13 @@ def drift(
     return strategy * payoff + memory_decay * (residual - stimulus)
 
 
+def diffusion(
+    own_noise: Value, gain_i: Value, gain_j: Value, drift_i: Value, drift_j: Value
+) -> Value:
+    """Dᵢⱼ = δᵢⱼ λᵢ qᵢ − pᵢ pⱼ + uᵢ uⱼ, from the gains p = λ ∘ A m and q = (A ∘ A) m."""
+    return own_noise - gain_i * gain_j + drift_i * drift_j
+
+
 def strategy_moments(stimuli: Floats, weights: Floats) -> tuple[Floats, Floats]:
     """The mean and the variance of λ over `stimuli[..., node, action]` with `weights[node]`."""
     played = np.abs(strategies(stimuli))

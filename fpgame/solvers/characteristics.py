@@ -1,7 +1,7 @@
 """Method `characteristics`: quadrature nodes carried by the drift, with their own m(t)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.integrate import DOP853
@@ -33,6 +33,8 @@ class Moments:
     mean: Floats
     variance: Floats
     error: Floats
+    expansion: Floats
+    """The mean logarithm of the factor by which the flow has changed volumes."""
     step_times: Floats
     """Where the integrator's steps began and ended."""
 
@@ -105,8 +107,12 @@ def _carried(
 ) -> Moments:
     """The moments of one population; their error is not known."""
     flow = Flow(case, nodes[None], weights[None], tolerance)
-    history = np.array([strategy_moments(stimuli[0], weights) for stimuli, _ in flow.at(times)])
-    return Moments(history[:, 0], history[:, 1], np.zeros(len(times)), np.array(flow.step_times))
+    history = [
+        (*strategy_moments(stimuli[0], weights), weights @ log_jacobian[0])
+        for stimuli, log_jacobian in flow.at(times)
+    ]
+    mean, variance, expansion = map(np.array, zip(*history, strict=True))
+    return Moments(mean, variance, np.zeros(len(times)), expansion, np.array(flow.step_times))
 
 
 def _by_gauss(case: Case, times: Floats, tolerance: float) -> Moments:
@@ -122,7 +128,7 @@ def _by_gauss(case: Case, times: Floats, tolerance: float) -> Moments:
             break
         coarse = fine
     error = np.maximum.accumulate(change + np.full(len(times), step_tolerance))
-    return Moments(fine.mean, fine.variance, error, fine.step_times)
+    return replace(fine, error=error)
 
 
 def _by_sobol(case: Case, times: Floats, tolerance: float) -> Moments:
@@ -131,7 +137,7 @@ def _by_sobol(case: Case, times: Floats, tolerance: float) -> Moments:
     means = np.array([run.mean for run in runs])
     error = STUDENT_BOUND * means.std(axis=0, ddof=1).max(axis=1) / SCRAMBLES**0.5 + tolerance
     variance = np.mean([run.variance for run in runs], axis=0)
-    return Moments(means.mean(axis=0), variance, error, runs[0].step_times)
+    return replace(runs[0], mean=means.mean(axis=0), variance=variance, error=error)
 
 
 def carry_cloud(case: Case, times: Floats, count: int = TRACERS) -> CloudSeries:
@@ -148,18 +154,32 @@ def carry_cloud(case: Case, times: Floats, count: int = TRACERS) -> CloudSeries:
 def solve_by_characteristics(
     case: Case, progress: Progress = silent, *, density: bool = True
 ) -> Solution:
-    """Solve the first-order equation along its characteristics."""
-    times = case.times
+    """Solve the first-order equation along its characteristics.
+
+    Two or three actions with a density get a grid beside the cloud. A cloud alone has no cells
+    that could resolve anything, so `resolved` is false for it.
+    """
+    times, grid = case.times, None
+    resolved = np.zeros(len(times), dtype=bool)
+    if gridded := density and case.initial.has_density and case.action_count in (2, 3):
+        from fpgame.solvers.fitted_grid import cells_per_axis, fitted_grid
+
+        cells = cells_per_axis(case)
     found = moments(case, times)
-    progress(0.5)
+    progress(0.2)
     cloud = carry_cloud(case, times) if density else None
+    if gridded and cloud:
+        grid, resolved = fitted_grid(
+            case, cells, cloud, found.step_times, lambda done: progress(0.4 + 0.6 * done)
+        )
     progress(1.0)
     return Solution(
         case,
         times,
         found.mean,
         found.variance,
-        resolved=np.zeros(len(times), dtype=bool),
+        resolved,
+        grid,
         cloud=cloud,
         mean_error=found.error,
         steps=len(found.step_times) - 1,

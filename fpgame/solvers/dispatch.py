@@ -9,9 +9,9 @@ def solve(case: Case, progress: Progress = silent, *, density: bool = True) -> S
     """Solve `case` by its method. With `density` false only the moments are sure to be kept."""
     match case.method:
         case "fipy":
-            from fpgame.solvers.finite_volume import solve_on_grid
+            from fpgame.solvers.finite_volume.checked import solve_on_grid
 
-            return solve_on_grid(case, progress, density=density)
+            return solve_on_grid(case, progress)
         case "characteristics":
             from fpgame.solvers.characteristics import solve_by_characteristics
 

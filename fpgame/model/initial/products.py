@@ -21,7 +21,7 @@ from fpgame.model.mesh import lattice
 from fpgame.model.section import NonNegative, Positive, listed
 
 GAUSSIAN_CUT = 5.0
-"""A Gaussian ends this many standard deviations from its centre, or at an axis if that is nearer."""
+"""A Gaussian ends this many standard deviations from its centre, or at a nearer axis."""
 
 
 class Product(InitialDensity):

@@ -1,0 +1,1 @@
+"""Method `fipy`: finite volumes on a FiPy mesh."""

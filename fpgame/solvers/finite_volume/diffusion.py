@@ -1,0 +1,150 @@
+"""The term (h/2) Σ ∂ᵢ∂ⱼ(Dᵢⱼ f) on an upright uniform grid, conservative and non-negative.
+
+Selling's algorithm writes each cell's tensor as Σ ρ e eᵀ, with weights ρ ≥ 0 and integer offsets
+e. Sending mass to the cells at ±e at the rate hρ/2 is then a second-order scheme for the Itô form.
+A jump through a wall is not made, which is the no-flux condition.
+"""
+
+import numpy as np
+
+from fpgame.common import Floats, Ints
+from fpgame.compiled import compiled
+from fpgame.model import learning
+from fpgame.model.case import Case
+from fpgame.solvers.finite_volume.muscl import EMPTY
+from fpgame.solvers.finite_volume.stencil import Grid
+from fpgame.solvers.finite_volume.velocity import TINY, drift, mapped, reciprocal_total
+
+tensor_entry = compiled(learning.diffusion)
+
+
+class Diffusion:
+    """Remembers each cell's last superbase, from which the next is rarely more than a flip away."""
+
+    def __init__(self, case: Case, grid: Grid) -> None:
+        size = case.action_count
+        self._learning, self._payoffs = case.learning, case.payoffs
+        self._residuals = tuple(case.residuals.tolist())
+        self._centres, self._cells = grid.centres, round(grid.mesh.cell_count ** (1 / size))
+        superbase = np.vstack([np.eye(size), -np.ones(size)]).astype(np.int64)
+        self._superbases = np.tile(superbase, (grid.mesh.cell_count, 1, 1))
+
+    def spread(
+        self, density: Floats, placement: Floats, mean: Floats, step: float, updated: Floats
+    ) -> Floats:
+        """Add to `updated` what arrives in one Euler step; return each cell's rate of loss."""
+        return _spread(
+            density,
+            self._centres,
+            self._cells,
+            self._superbases,
+            placement,
+            (self._payoffs @ mean, self._payoffs**2 @ mean),
+            (self._learning.step or 0.0, self._learning.memory_decay),
+            self._residuals,
+            step,
+            updated,
+        )
+
+
+@compiled
+def _spread(
+    density: Floats,
+    centres: Floats,
+    cells: int,
+    superbases: Ints,
+    placement: Floats,
+    earnings: tuple[Floats, Floats],
+    rates: tuple[float, float],
+    residuals: tuple[float, ...],
+    step: float,
+    updated: Floats,
+) -> Floats:
+    size = len(residuals)
+    (payoffs, squared_payoffs), (learning_step, memory_decay) = earnings, rates
+    losses = np.zeros(len(density))
+    gains, drifts, noises, per_cell = np.empty((4, size))
+    tensor, weights = np.empty((size, size)), np.empty((size + 1, size + 1))
+    position, offset = np.empty((2, size), dtype=np.int64)
+    targets, jump_rates = np.empty(size * (size + 1), dtype=np.int64), np.empty(size * (size + 1))
+    for axis in range(size):
+        per_cell[axis] = cells / (2 * placement[axis, axis])
+
+    for cell in range(len(density)):
+        if density[cell] < EMPTY:
+            continue
+        share = reciprocal_total(placement, centres, cell, size)
+        for i in range(size):
+            position[i] = int((centres[i, cell] + 1) * cells / 2)
+            stimulus = mapped(placement, i, centres, cell, size)
+            played = stimulus * share
+            gains[i], noises[i] = played * payoffs[i], played * squared_payoffs[i]
+            drifts[i] = drift(stimulus, played, payoffs[i], memory_decay, residuals[i])
+        trace = TINY
+        for i in range(size):
+            for j in range(size):
+                entry = tensor_entry(noises[i] * (i == j), gains[i], gains[j], drifts[i], drifts[j])
+                tensor[i, j] = learning_step / 2 * entry * per_cell[i] * per_cell[j]
+            trace += tensor[i, i]
+        for i in range(size):
+            # A singular tensor needs endless offsets. This floor is of the scheme's own order.
+            tensor[i, i] += trace / (2 * cells) ** 2
+        _make_obtuse(superbases, cell, tensor, weights, size)
+
+        jumps = 0
+        for i in range(size):
+            for j in range(i + 1, size + 1):
+                _offset(superbases, cell, i, j, offset, size)
+                for sign in (-1, 1):
+                    target, inside = 0, True
+                    for axis in range(size - 1, -1, -1):
+                        index = position[axis] + sign * offset[axis]
+                        target, inside = target * cells + index, inside & (0 <= index < cells)
+                    if inside:
+                        targets[jumps], jump_rates[jumps] = target, weights[i, j]
+                        losses[cell] += weights[i, j]
+                        jumps += 1
+        sent = density[cell] * step / max(step * losses[cell], 1.0)
+        for jump in range(jumps):
+            updated[targets[jump]] += sent * jump_rates[jump]
+    return losses
+
+
+@compiled
+def _make_obtuse(superbases: Ints, cell: int, tensor: Floats, weights: Floats, size: int) -> None:
+    """Flip the cell's n + 1 vectors, which sum to zero, until every −bᵢᵀ D bⱼ is non-negative."""
+    while True:
+        acute, partner = -1, -1
+        for i in range(size):
+            for j in range(i + 1, size + 1):
+                product = 0.0
+                for row in range(size):
+                    for column in range(size):
+                        pair = superbases[cell, i, row] * superbases[cell, j, column]
+                        product += tensor[row, column] * pair
+                weights[i, j] = max(-product, 0.0)
+                if product > 1e-9 * tensor[0, 0]:
+                    acute, partner = i, j
+        if acute < 0:
+            return
+        for axis in range(size):
+            for other in range(size + 1):
+                if other != acute and other != partner:
+                    superbases[cell, other, axis] += (4 - size) * superbases[cell, acute, axis]
+            superbases[cell, acute, axis] *= -1
+
+
+@compiled
+def _offset(superbases: Ints, cell: int, i: int, j: int, offset: Ints, size: int) -> None:
+    """The integer vector at right angles to all of the superbase but bᵢ and bⱼ."""
+    first = 0 if i > 0 else (1 if j > 1 else 2)
+    if size == 2:
+        offset[0], offset[1] = -superbases[cell, first, 1], superbases[cell, first, 0]
+        return
+    second = 6 - i - j - first
+    for axis in range(3):
+        p, q = (axis + 1) % 3, (axis + 2) % 3
+        offset[axis] = (
+            superbases[cell, first, p] * superbases[cell, second, q]
+            - superbases[cell, first, q] * superbases[cell, second, p]
+        )

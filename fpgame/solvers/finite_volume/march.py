@@ -1,0 +1,112 @@
+"""One run on one grid, from the initial density to a `Solution`."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from fpgame.common import Floats, Progress, silent
+from fpgame.errors import InputError, RunError
+from fpgame.model.case import Case
+from fpgame.model.learning import strategy_moments
+from fpgame.model.series import GridSeries, too_thin
+from fpgame.model.solution import Solution
+from fpgame.solvers.finite_volume.layout import lay_out
+from fpgame.solvers.finite_volume.marcher import Marcher
+from fpgame.solvers.finite_volume.walls import check_axes, mass_at_edge
+
+MAX_CELLS = 2**22
+MAX_STORED_VALUES = 250_000_000
+MAX_STEPS = 10**8
+ROUGHEST = 0.6
+"""A density with a greater `Grid.roughness` is less than about three cells thick."""
+
+
+def march(case: Case, cells: int, progress: Progress = silent) -> Solution:
+    """Solve with this many cells along each axis, or on the case's mesh."""
+    times = case.times
+    _check_size(case, cells, len(times))
+    records = []
+    for marcher in visit(case, cells, times, progress):
+        is_smooth = marcher.grid.roughness(marcher.density.value) < ROUGHEST
+        records.append((*moments(marcher), is_smooth, marcher.placement, marcher.masses))
+    mean, variance, resolved, placements, masses = map(np.array, zip(*records, strict=True))
+    origin, axes = placements[..., -1], placements[..., :-1]
+    if is_fixed(case):
+        grid = GridSeries(marcher.grid.mesh, origin, axes, masses)
+    else:
+        grid = GridSeries.on_unit_grid(cells, origin, axes, masses)
+        resolved &= ~too_thin(origin, axes)
+    return Solution(case, times, mean, variance, resolved, grid, steps=marcher.steps)
+
+
+def visit(
+    case: Case, cells: int, times: Iterable[float], progress: Progress = silent
+) -> Iterator[Marcher]:
+    """Yield the one marcher at each of the rising `times`."""
+    grid, frame, masses = lay_out(case, cells)
+    tolerance = case.solver.edge_tolerance
+    if is_fixed(case) and masses.sum() < 1 - tolerance:
+        raise _too_small(case, f"at t = 0 a mass of {1 - masses.sum():.2g} lies outside")
+    marcher = Marcher(case, grid, frame, masses / masses.sum())
+    scale, end = case.time_scale, case.time.end
+    # With perfect memory the steps grow in proportion to time.
+    clock = np.log1p if case.learning.memory_decay == 0 else np.positive
+
+    def after_step() -> None:
+        if is_fixed(case) and mass_at_edge(marcher) > tolerance:
+            event = f"a mass above solver.edge_tolerance = {tolerance:g} has reached the edge of"
+            raise _too_small(case, f"at t = {marcher.time:.4g} {event}")
+        if case.solver.diffusion:
+            check_axes(marcher)
+        progress(float(clock(marcher.time / scale) / clock(end / scale)))
+
+    for time in times:
+        marcher.advance(time, after_step)
+        yield marcher
+
+
+def moments(marcher: Marcher) -> tuple[Floats, Floats]:
+    """The mean and the variance of λ."""
+    placement = marcher.placement
+    stimuli = placement[:, :-1] @ marcher.grid.centres + placement[:, -1:]
+    return strategy_moments(stimuli.T, marcher.masses)
+
+
+def is_fixed(case: Case) -> bool:
+    """Whether the case brings its own domain or mesh."""
+    return case.solver.domain is not None or case.solver.mesh is not None
+
+
+def _check_size(case: Case, cells: int, snapshots: int) -> None:
+    mesh = case.solver.mesh
+    count = cells**case.action_count if mesh is None else mesh.cell_count
+    if count > MAX_CELLS:
+        key = "solver.cells" if mesh is None else "solver.mesh"
+        raise InputError(f"makes {count:,} cells; the limit is {MAX_CELLS:,}", key)
+    if count * snapshots > MAX_STORED_VALUES:
+        most = MAX_STORED_VALUES // count
+        raise InputError(f"at most {most:,} can be kept of {count:,} cells", "time.snapshots")
+    if case.time.end > MAX_STEPS * (case.solver.time_step or np.inf):
+        raise InputError(f"needs more than {MAX_STEPS:,} steps; raise it", "solver.time_step")
+
+
+def _too_small(case: Case, event: str) -> RunError:
+    """The error for a fixed domain that cannot hold the density, with one that can."""
+    fixed = ["domain", "mesh", "grading", "scheme", "time_step"]
+    free = case.replace({f"solver.{key}": None for key in fixed})
+    lower, upper = case.initial.bounds
+    for marcher in visit(free, 32, case.time.end * np.linspace(0, 1, 41) ** 2):
+        filled = marcher.grid.centres[:, marcher.masses > 1e-9]
+        stimuli = marcher.placement[:, :-1] @ filled + marcher.placement[:, -1:]
+        lower, upper = (
+            np.minimum(lower, stimuli.min(axis=1)),
+            np.maximum(upper, stimuli.max(axis=1)),
+        )
+    # The margin is for the tails that numerical diffusion adds on a fixed grid.
+    margin = (upper - lower) / 2
+    ranges = np.column_stack([np.maximum(lower - margin, 0), upper + margin])
+    domain = [[float(f"{bound:.3g}") for bound in along] for along in ranges]
+    return RunError(
+        f"{event} the fixed domain. solver.domain = {domain} would hold the density, given enough "
+        "cells; with no domain or mesh the grid follows it"
+    )

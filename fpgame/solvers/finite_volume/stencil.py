@@ -1,0 +1,102 @@
+"""A FiPy mesh's cells and faces, laid out for the compiled kernels."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from fpgame.common import Floats, Ints
+from fpgame.model.mesh import Mesh
+from fpgame.solvers.finite_volume.fipy_import import fipy
+
+
+class Stencil(NamedTuple):
+    """Each cell has the same number of sides; a side that is no face has the sign 0."""
+
+    sides: tuple[int, ...]
+    """0, 1, 2, ...: a tuple's length is known to numba, which then unrolls the loops over it."""
+    faces: Ints
+    """`[cell, side]`."""
+    signs: Floats
+    """+1 where the face's normal points out of the cell, −1 where it points in."""
+    neighbours: Ints
+    """The cell across each side, or the cell itself at a wall."""
+    reconstruction: Floats
+    """`[cell, side, other side]`: the rise from a cell's value to that on a side, as weights on
+    the differences to its neighbours."""
+    volumes: Floats
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One mesh in FiPy's form, in ours, and as arrays whose last axis is the cell or the face."""
+
+    mesh: Mesh
+    fipy_mesh: Any
+    stencil: Stencil
+    centres: Floats
+    face_centres: Floats
+    face_vectors: Floats
+    """Unit normals times areas."""
+
+    @classmethod
+    def of(cls, mesh: Mesh, fipy_mesh: Any) -> Self:
+        # FiPy's own cell centres are not centroids on irregular cells.
+        centres = np.ascontiguousarray(mesh.centroids.T)
+        face_centres = np.ascontiguousarray(fipy_mesh.faceCenters.value, dtype=float)
+        face_vectors = np.array(fipy_mesh.faceNormals * fipy_mesh.scaledFaceAreas, order="C")
+
+        cells = np.arange(mesh.cell_count)[:, None]
+        faces = np.ascontiguousarray(np.ma.filled(fipy_mesh.cellFaceIDs, -1).T, dtype=np.int64)
+        is_face = faces >= 0
+        faces[~is_face] = 0
+        first, second = np.ma.filled(fipy_mesh.faceCellIDs, -1)[:, faces]
+        neighbours = np.where(is_face & (second >= 0), first + second - cells, cells)
+
+        to_face = (face_centres.T[faces] - centres.T[:, None]) * is_face[..., None]
+        signs = np.sign(np.einsum("csk,csk->cs", to_face, face_vectors.T[faces]))
+        to_neighbour = centres.T[neighbours] - centres.T[:, None]
+        at_wall = neighbours == cells
+        to_neighbour[at_wall] = 2 * to_face[at_wall]
+        weights = _reconstruction(to_face, to_neighbour)
+        sides = tuple(range(faces.shape[1]))
+        stencil = Stencil(sides, faces, signs, neighbours, weights, np.array(mesh.volumes))
+        return cls(mesh, fipy_mesh, stencil, centres, face_centres, face_vectors)
+
+    def roughness(self, density: Floats) -> float:
+        """The mean size of the density's second differences: about 1/σ² for a width of σ cells."""
+        stencil = self.stencil
+        around = density[stencil.neighbours] @ np.ones(len(stencil.sides))
+        return float(np.abs(around - len(stencil.sides) * density) @ stencil.volumes)
+
+
+def _reconstruction(to_face: Floats, to_neighbour: Floats) -> Floats:
+    """A least-squares gradient, plus a third of the curvature that it misses toward each side.
+
+    It is exact for linear densities on any mesh, and is the third-order κ = 1/3 scheme on a grid.
+    """
+    squares = np.einsum("csk,csk->cs", to_neighbour, to_neighbour)[..., None]
+    weighted = to_neighbour / np.where(squares > 0, squares, 1)
+    gradient = np.linalg.solve(weighted.mT @ to_neighbour, weighted.mT)
+    curvature = np.einsum("csk,csk->cs", to_face, weighted)[..., None] / 3
+    weights = (to_face - curvature * to_neighbour) @ gradient
+    weights += curvature * np.eye(to_face.shape[1])
+    return np.ascontiguousarray(weights)
+
+
+def unit_edges(cells: int, grading: float = 1.0) -> Floats:
+    """Edges on [−1, 1] whose last cell is `grading` times as wide as the first."""
+    edges = np.append(0, np.geomspace(1, grading, cells).cumsum())
+    return np.asarray(2 * edges / edges[-1] - 1)
+
+
+@lru_cache(maxsize=3)
+def unit_grid(dimension: int, cells: int, grading: float = 1.0) -> Grid:
+    """The grid on [−1, 1]ⁿ."""
+    edges = unit_edges(cells, grading)
+    widths = 2 / cells if grading == 1 else np.diff(edges)
+    spacing = {f"d{axis}": widths for axis in "xyz"[:dimension]}
+    counts = {f"n{axis}": cells for axis in "xyz"[:dimension]}
+    fipy_mesh = (fipy.Grid2D if dimension == 2 else fipy.Grid3D)(**spacing, **counts)
+    return Grid.of(Mesh.grid([edges] * dimension), fipy_mesh + np.full((dimension, 1), -1.0))
