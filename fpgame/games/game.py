@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Real
 from typing import Any, Self
 
@@ -87,6 +88,17 @@ class Game:
             and np.array_equal(first, first.swapaxes(1, k))
             for k in range(1, self.players)
         )
+
+    def losses(self, player: int) -> Floats:
+        """How far `player` falls short of a best response, in each action profile."""
+        losses: Floats = self.payoffs[player].max(axis=player, keepdims=True) - self.payoffs[player]
+        return losses
+
+    @cached_property
+    def stake(self) -> float:
+        """The median loss from a wrong action: the scale of the payoffs, whatever their origin."""
+        losses = np.array([self.losses(player) for player in range(self.players)])
+        return float(np.median(losses[losses > 0])) if losses.any() else 1.0
 
     def action_payoffs(self, profile: Sequence[Floats], *players: int) -> Floats:
         """The first of `players`' expected payoffs, with one axis for the action of each of them.

@@ -21,13 +21,14 @@ _ROUND_OFF = 1e-11
 
 def pure_equilibria(game: Game) -> Ints:
     """Every pure Nash equilibrium, strict or not, as action indices [equilibrium, player]."""
-    content = [table == table.max(axis=k, keepdims=True) for k, table in enumerate(game.payoffs)]
+    content = [game.losses(player) == 0 for player in range(game.players)]
     return np.argwhere(np.all(content, axis=0)).astype(np.int64)
 
 
 def symmetric_equilibria(matrix: ArrayLike) -> Floats:
     """Every mixture that is a best response to itself, as [equilibrium, action]."""
-    losses = _losses(Game.symmetric(matrix).payoffs[0])
+    game = Game.symmetric(matrix)
+    losses = game.losses(0) / game.stake
     count = len(losses)
     if count > MAX_SYMMETRIC_ACTIONS:
         raise InputError(f"equilibria are listed for up to {MAX_SYMMETRIC_ACTIONS} actions")
@@ -50,7 +51,7 @@ def bimatrix_equilibria(game: Game) -> list[tuple[Floats, Floats]]:
     if game.players != 2:
         raise InputError(f"this needs two players, and the game has {game.players}")
     _check_work(math.comb(sum(game.shape), game.shape[0]))
-    row_losses, column_losses = _losses(game.payoffs[0]), _losses(game.payoffs[1].T)
+    row_losses, column_losses = game.losses(0) / game.stake, game.losses(1).T / game.stake
     rows, columns = (
         _distinct(np.concatenate(list(_corners(losses)))) for losses in (column_losses, row_losses)
     )
@@ -68,12 +69,6 @@ def _check_work(support_pairs: int) -> None:
             f"listing this game's equilibria takes more than the limit of {MAX_SUPPORT_PAIRS:,} "
             "pairs of supports; remove dominated or repeated actions"
         )
-
-
-def _losses(matrix: Floats) -> Floats:
-    """Shortfalls from the best response to each column, which are free of the payoffs' origin."""
-    losses: Floats = matrix.max(axis=0) - matrix
-    return losses / (np.median(losses[losses > 0]) if losses.any() else 1.0)
 
 
 def _subsets(count: int, size: int) -> Ints:

@@ -1,0 +1,108 @@
+"""Logit (quantal response) equilibria, and the Nash equilibria that they approach."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fpgame.classical.branch import Branch, first_instability, follow
+from fpgame.classical.logit import LogitEquilibrium, LogitSystem
+from fpgame.classical.rules import non_negative, whole_number
+from fpgame.common import Floats
+from fpgame.games.game import Game
+from fpgame.games.nash import bimatrix_equilibria, pure_equilibria
+
+MAX_STARTS = 100_000
+LIMIT_PRECISION = 1e8  # β × stake, where the branch is taken to have ended
+_SAME = 1e-4  # At a bifurcation, round-off alone moves a solution by nearly this much.
+
+
+def principal_branch(game: Game, beta: float) -> Branch:
+    """The curve from the uniform mixtures at β = 0 to where it first reaches `beta`."""
+    system, beta = LogitSystem(game), non_negative(beta, "beta")
+    points = follow(system, system.origin, system.precision(beta), rising=True)
+    return Branch(system, np.array(list(points)), beta)
+
+
+def logit_equilibrium(game: Game, beta: float) -> LogitEquilibrium:
+    """The principal logit equilibrium at exactly this β."""
+    return principal_branch(game, beta).equilibria[-1]
+
+
+def critical_beta(
+    game: Game, schedule: str = "simultaneous", order: Sequence[int] | None = None
+) -> float | None:
+    """The β at which the principal branch first loses stability; None if it never does."""
+    system = LogitSystem(game)
+    points = follow(system, system.origin, LIMIT_PRECISION, rising=True)
+    return first_instability(system, points, schedule, order)
+
+
+def nash_equilibria(game: Game) -> list[tuple[Floats, ...]]:
+    """All Nash equilibria of two players; of more, the limit of the principal logit branch."""
+    if game.players == 2:
+        return list(bimatrix_equilibria(game))
+    return [logit_equilibrium(game, LIMIT_PRECISION / game.stake).profile]
+
+
+def logit_equilibria(
+    game: Game, beta: float, starts: int = 100, seed: int = 0
+) -> list[LogitEquilibrium]:
+    """The principal equilibrium, then the others that Newton's method finds from many starts."""
+    principal = principal_branch(game, beta)
+    points = _search(principal, starts, seed)
+    return [principal.system.equilibrium(point, principal.beta) for point in points]
+
+
+def logit_branches(game: Game, beta: float, starts: int = 100, seed: int = 0) -> list[Branch]:
+    """The principal branch up to `beta`, then the curves through the other equilibria there."""
+    branches = [principal_branch(game, beta)]
+    system, beta = branches[0].system, branches[0].beta
+    for point in _search(branches[0], starts, seed):
+        if _is_new(system, point, [branch.points[-1] for branch in branches]):
+            points = list(follow(system, point, point[-1], rising=False))
+            branches.append(Branch(system, np.array(points), beta))
+    return branches
+
+
+def _search(principal: Branch, starts: int, seed: int) -> list[Floats]:
+    system, found = principal.system, [principal.points[-1]]
+    starts = whole_number(starts, "starts", 0, MAX_STARTS)
+    rng = np.random.default_rng(whole_number(seed, "seed", 0, math.inf))
+    for profile in _guesses(system.game, starts, rng):
+        logs = np.log(np.concatenate(profile) + 1e-12)
+        point = _solve(system, np.append(logs, found[0][-1]))
+        if point is not None and _is_new(system, point, found):
+            found.append(point)
+    return [found[0], *sorted(found[1:], key=lambda point: tuple(-point))]
+
+
+def _guesses(game: Game, starts: int, rng: np.random.Generator) -> Iterator[Sequence[Floats]]:
+    """Nash equilibria, near which those of large β lie, then random mixtures of any sparsity."""
+    if game.players == 2 and sum(game.shape) <= 14:
+        yield from bimatrix_equilibria(game)[:starts]
+    else:
+        for actions in pure_equilibria(game)[:starts]:
+            yield [np.eye(size)[action] for size, action in zip(game.shape, actions, strict=True)]
+    for _ in range(starts):
+        concentration = 10 ** rng.uniform(-1, 0.5)
+        yield [rng.dirichlet(np.full(size, concentration)) for size in game.shape]
+
+
+def _solve(system: LogitSystem, point: Floats) -> Floats | None:
+    """Newton's method at fixed λ, damped so that no probability leaps."""
+    for _ in range(50):
+        point = system.normalized(point)
+        step = system.newton_step(point, None)
+        if step is None:
+            return point
+        now = system.probabilities(point)
+        while np.abs(system.probabilities(point + step) - now).max() > 0.3:
+            step /= 2
+        point = point + step
+    return None
+
+
+def _is_new(system: LogitSystem, point: Floats, known: list[Floats]) -> bool:
+    distances = np.abs(np.exp(np.array(known)[:, :-1]) - system.probabilities(point)).max(axis=1)
+    return bool(distances.min() > _SAME)

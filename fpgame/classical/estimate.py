@@ -1,0 +1,69 @@
+"""The maximum-likelihood β for observed counts of actions."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from fpgame.classical.branch import between
+from fpgame.classical.equilibria import LIMIT_PRECISION, principal_branch
+from fpgame.classical.logit import LogitEquilibrium
+from fpgame.classical.start import action_weights
+from fpgame.common import Floats
+from fpgame.errors import InputError, RunError
+from fpgame.games.game import Game
+
+
+@dataclass(frozen=True)
+class LogitFit:
+    """The likeliest equilibrium, and its log-likelihood Σ count · log probability."""
+
+    equilibrium: LogitEquilibrium
+    log_likelihood: float
+
+    @property
+    def beta(self) -> float:
+        return self.equilibrium.beta
+
+
+def fit_beta(game: Game, counts: Any) -> LogitFit:
+    """Maximize the likelihood of each player's `counts` over the whole principal branch.
+
+    Counts may be fractional. A single list stands for each of the players.
+    """
+    observed = np.concatenate(action_weights(game, counts, "counts", allow_zero=True))
+    if not observed.any():
+        raise InputError("are all zero", "counts")
+    branch = principal_branch(game, LIMIT_PRECISION / game.stake)
+    points = branch.points
+
+    def likelihood(point: Floats) -> float:
+        return float(point[:-1] @ observed)
+
+    def best_after(k: int) -> Floats:
+        def at(fraction: float) -> Floats:
+            return between(branch.system, points[k], points[k + 1], fraction)
+
+        found = minimize_scalar(
+            lambda f: -likelihood(at(f)), bounds=(0, 1), method="bounded", options={"xatol": 1e-9}
+        )
+        return at(found.x)
+
+    values, noise = points[:, :-1] @ observed, 1e-12 * observed.sum()
+    if np.ptp(values) <= noise:
+        raise RunError("every β fits these counts alike, so they do not determine it")
+    # Every clear peak is refined, because the highest sample need not be on the highest peak.
+    around = np.pad(values, 1, constant_values=-np.inf)
+    lower, higher = np.sort([around[:-2], around[2:]], axis=0)
+    peaks = {*np.flatnonzero((values >= higher) & (values > lower + noise)), values.argmax()}
+    segments = {k for peak in peaks for k in (peak - 1, peak) if 0 <= k < len(points) - 1}
+    best = max(map(best_after, sorted(segments)), key=likelihood)
+    if values[0] >= likelihood(best) - noise:
+        best = points[0]
+    elif values[-1] >= likelihood(best) - noise:
+        raise RunError(
+            "the likelihood rises for ever with β: the Nash equilibrium at the end of the "
+            "branch fits these counts better than any logit equilibrium"
+        )
+    return LogitFit(branch.system.equilibrium(best), likelihood(best))

@@ -1,0 +1,81 @@
+"""The one result type of all learning rules."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fpgame.classical.rules import RULES, Options
+from fpgame.common import Floats, Ints
+from fpgame.games.game import Game
+
+MAX_PERIOD = 2000
+Outcome: TypeAlias = Literal["converged", "cycle", "unsettled"]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Trajectory:
+    """One run of a rule. Each tuple holds an array [time, action] per player.
+
+    times: the recorded steps, from 0 to the last; for the replicator, times.
+    plays: the actions (as pure mixtures), mixtures or population shares at those times.
+    averages: the running averages of the plays, with any priors and window.
+    outcome: "converged" to a rest point, in a "cycle" of `period` steps, or "unsettled".
+    """
+
+    game: Game
+    rule: str
+    options: Options
+    times: Floats
+    plays: tuple[Floats, ...]
+    averages: tuple[Floats, ...]
+    outcome: Outcome
+    period: int | None
+
+    @property
+    def strategies(self) -> tuple[Floats, ...]:
+        """The frequencies for the two fictitious plays that take actions; else the plays."""
+        rule = RULES[self.rule]
+        return self.averages if rule.history and not rule.mixed else self.plays
+
+    @property
+    def final(self) -> tuple[Floats, ...]:
+        """Each player's last strategy."""
+        return tuple(path[-1] for path in self.strategies)
+
+    @property
+    def regret(self) -> Floats:
+        """What each player would gain by a best response to the final strategies."""
+        return self.game.regret(self.final)
+
+    @property
+    def converged(self) -> bool:
+        return self.outcome == "converged"
+
+    def __repr__(self) -> str:
+        final = [mixture.round(6).tolist() for mixture in self.final]
+        return f"<Trajectory of {self.rule}: {self.outcome}, final {final}>"
+
+
+class Record(NamedTuple):
+    """What a family of rules hands back; plays and averages are [time, player, action]."""
+
+    times: Floats
+    plays: Floats
+    averages: Floats
+    converged: bool
+    period: int | None = None
+
+
+def recorded_steps(options: Options) -> Ints:
+    """Evenly spaced steps, from 0 to the last."""
+    stride = -(-options.steps // (options.records - 1))
+    # With a prime stride a short cycle does not pass for a constant.
+    while any(stride % factor == 0 for factor in range(2, int(stride**0.5) + 1)) or stride == 2:
+        stride += 1
+    return np.append(np.arange(0, options.steps, stride), options.steps)
+
+
+def last_steps(options: Options, memory: int = 1) -> Ints:
+    """The steps that show a cycle of up to `MAX_PERIOD`, if the state is `memory` steps' plays."""
+    return np.arange(max(0, options.steps + 1 - memory - MAX_PERIOD), options.steps + 1)
