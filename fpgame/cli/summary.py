@@ -70,7 +70,8 @@ def _method(solution: Solution) -> str:
 
 def _error(solution: Solution) -> str:
     if solution.mean_standard_error is not None:
-        return f"the mean has a standard error of {solution.mean_standard_error[-1].max():.1e}"
+        caveat = ", taking agents as independent" * (solution.case.agents.replicates == 1)
+        return f"standard error {solution.mean_standard_error[-1].max():.1e} in the mean{caveat}"
     if solution.mean_error is not None:
         return f"about {solution.mean_error[-1]:.1e} in the mean"
     return "not estimated; `fpgame refine` measures it"

@@ -116,6 +116,7 @@ def _draw_over_time(axes: Axes, solution: Solution, values: Floats) -> None:
         others[0].set_label("other actions")
     for rank, action in enumerate(named):
         label = plain(solution.case.actions[action])
+        label = f"action {label}" if label.isdecimal() else label
         axes.plot(times, values[:, action], color=color(rank), marker=marker, label=label)
     later = times[times > 0]
     if len(later) > 2 and np.median(later) < later[-1] / 8:
@@ -137,14 +138,19 @@ def _draw_mean(axes: Axes, solution: Solution, equilibria: Floats) -> None:
         nearest = equilibria[np.abs(equilibria - mean[-1]).sum(axis=1).argmin()]
         for rank, action in enumerate(named):
             axes.axhline(nearest[action], color=color(rank), linestyle="--", linewidth=1)
-        label = "Nash equilibrium" if len(equilibria) == 1 else "nearest Nash equilibrium"
+        label = "Nash equilibrium" if len(equilibria) == 1 else "nearest Nash"
         axes.plot([], [], color="0.3", linestyle="--", linewidth=1, label=label)
         if len(nearest) == 2 and len(levels := np.setdiff1d(equilibria, nearest)):
             lines = [axes.axhline(y, color="0.5", linestyle=":", linewidth=1) for y in levels]
-            lines[0].set_label("other Nash equilibria")
+            lines[0].set_label("other Nash")
     axes.set_ylabel("probability of the action")
     axes.set_title("Mean strategy ± one standard deviation", fontsize="medium")
-    axes.legend(fontsize="small", ncols=1 + (len(named) > 3), edgecolor="none")
+    # The legend gets a strip of its own above the data.
+    legend_rows = -(-len(axes.get_legend_handles_labels()[0]) // 3)
+    low, high = axes.get_ylim()
+    axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= min(high, 1.001)])
+    axes.set_ylim(low, high + 0.1 * legend_rows * (high - low))
+    axes.legend(fontsize="small", ncols=3, loc="upper left", frameon=False, columnspacing=1)
 
 
 def _draw_spread(axes: Axes, solution: Solution) -> None:

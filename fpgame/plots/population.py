@@ -64,7 +64,7 @@ def draw_population(axes: Axes, solution: Solution, index: int) -> None:
     unresolved = solution.method == "fipy" and not solution.resolved[index]
     note = ", unresolved" if unresolved else ""
     axes.set_title(f"t = {solution.times[index]:.4g}{note}", fontsize="medium")
-    first, second = (f"stimulus of {plain(solution.case.actions[k])}" for k in pair)
+    first, second = (f"stimulus {plain(solution.case.actions[k])}" for k in pair)
     axes.set(xlim=window[:, 0], ylim=window[:, 1], xlabel=first, ylabel=second)
     axes.locator_params(nbins=3)
     axes.ticklabel_format(useOffset=False, scilimits=(-3, 4))

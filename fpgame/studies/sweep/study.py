@@ -1,0 +1,153 @@
+"""Run a sweep's points, keep them, and gather them into a dataset, a table and a figure."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from fpgame.common import Progress, silent
+from fpgame.errors import InputError
+from fpgame.io.case_record import fingerprint, record_case
+from fpgame.io.folder import check_folder, output_folder
+from fpgame.io.sweep_store import SweepStore
+from fpgame.io.table import Table
+from fpgame.model.case import Case
+from fpgame.studies.sweep.plan import Plan
+from fpgame.studies.sweep.point import VERSION, Outcome, measure
+from fpgame.studies.sweep.workers import Task, run_locally, run_on_cluster
+
+if TYPE_CHECKING:
+    from xarray import Dataset
+
+FILES = DATASET_FILE, TABLE_FILE, FIGURE_FILE = "sweep.nc", "sweep.csv", "sweep.png"
+
+_BY_ACTION = {
+    "mean_strategy": "final mean strategy",
+    "strategy_variance": "final variance of the strategy",
+    "threshold_time": "first time at which the mean strategy is at least the threshold",
+}
+_BY_POINT = {
+    "mean_error": "estimated error of the final mean; for agents, its standard error",
+    "failure": "why the point failed; empty if it did not",
+}
+
+
+def sweep(
+    case: Case | str | os.PathLike[str],
+    vary: Mapping[str, Iterable[Any]],
+    folder: str | os.PathLike[str] | None = None,
+    *,
+    overrides: Mapping[str, Any] | None = None,
+    threshold: float = 0.9,
+    workers: int | None = None,
+    scheduler: str | None = None,
+    restart: bool = False,
+    progress: Progress = silent,
+) -> "Dataset":
+    """Solve `case` for every combination of the values in `vary`, with one dimension per key.
+
+    Points run on `workers` local cores (all by default), or on the Dask `scheduler`.
+    With a `folder` they are saved as they arrive, a rerun resumes unless `restart` is set, and the
+    dataset, a CSV and a figure are written there.
+    """
+    if not 0 < threshold <= 1:
+        raise InputError("is a probability; give one above 0 and at most 1", "threshold")
+    if workers is not None and (workers < 1 or scheduler):
+        raise InputError("should be at least 1, and left out with a scheduler", "workers")
+    plan = Plan(case, vary, overrides or {})
+    store = None
+    if folder is not None:
+        check_folder(folder, FILES)
+        origin = {"version of fpgame": VERSION, "case": fingerprint(plan.base)}
+        store = SweepStore(Path(folder), origin, restart)
+
+    results = _Results(plan, progress)
+    tasks = _unfinished(plan, threshold, store.saved if store else {}, results)
+    work = partial(measure, threshold=threshold, expected_version=VERSION)
+    run = run_on_cluster(work, tasks, scheduler) if scheduler else run_locally(work, tasks, workers)
+    with closing(run):
+        for task, outcome in run:
+            # A failure may have been the machine's, so a rerun tries that point again.
+            if store and "failure" not in outcome:
+                store.add(task.key, outcome)
+            results.record(task.point, outcome)
+
+    dataset = results.dataset(threshold)
+    if folder is not None:
+        _write(dataset, folder)
+    return dataset
+
+
+def sweep_table(dataset: "Dataset") -> Table:
+    """One row for each point of a sweep."""
+    failure = dataset["failure"]
+    columns = {str(key): dataset[key].broadcast_like(failure) for key in failure.dims}
+    for name in _BY_ACTION:
+        for index, action in enumerate(dataset["action"].values):
+            columns[f"{name}[{action}]"] = dataset[name].isel(action=index)
+    columns |= {name: dataset[name] for name in _BY_POINT}
+    cells = (column.values.ravel().tolist() for column in columns.values())
+    return Table(list(columns), list(zip(*cells, strict=True)))
+
+
+class _Results:
+    """The arrays of the dataset while they fill."""
+
+    def __init__(self, plan: Plan, progress: Progress) -> None:
+        self._plan, self._progress = plan, progress
+        self._arrays: dict[str, Any] = {
+            **{name: np.full((plan.size, len(plan.actions)), np.nan) for name in _BY_ACTION},
+            "mean_error": np.full(plan.size, np.nan),
+            "failure": np.full(plan.size, "", dtype=object),
+        }
+        self._done = 0
+
+    def record(self, point: int, outcome: Outcome) -> None:
+        for name, value in outcome.items():
+            self._arrays[name][point] = value
+        self._done += 1
+        self._progress(self._done / self._plan.size)
+
+    def dataset(self, threshold: float) -> "Dataset":
+        from xarray import Dataset
+
+        from fpgame.io.result_file import versions
+
+        plan, variables = self._plan, {}
+        for name, meaning in (_BY_ACTION | _BY_POINT).items():
+            values = self._arrays[name].reshape(plan.shape + self._arrays[name].shape[1:])
+            dimensions = [*plan.values, "action"][: values.ndim]
+            variables[name] = (dimensions, values, {"long_name": meaning})
+        about = {"threshold": threshold, "case": record_case(plan.base)[0], "versions": versions()}
+        return Dataset(variables, plan.coordinates() | {"action": list(plan.actions)}, about)
+
+
+def _unfinished(
+    plan: Plan, threshold: float, saved: Mapping[str, Outcome], results: _Results
+) -> Iterator[Task]:
+    """Yield the points that need solving, and record on the way those that are saved or invalid."""
+    for point in range(plan.size):
+        try:
+            case = plan.case(point)
+            if case.action_count != len(plan.actions):
+                raise InputError(f"has {case.action_count} actions, unlike the other points")
+        except InputError as error:
+            results.record(point, {"failure": str(error)})
+            continue
+        if (key := f"{fingerprint(case)} {threshold}") in saved:
+            results.record(point, saved[key])
+        else:
+            yield Task(point, key, case)
+
+
+def _write(dataset: "Dataset", folder: str | os.PathLike[str]) -> None:
+    from fpgame.plots.sweep import plot_sweep
+
+    with output_folder(folder) as staging:
+        dataset.to_netcdf(staging / DATASET_FILE, engine="h5netcdf")
+        sweep_table(dataset).write_csv(staging / TABLE_FILE)
+        plot_sweep(dataset).savefig(staging / FIGURE_FILE)

@@ -1,0 +1,238 @@
+import csv
+import math
+import tracemalloc
+
+import numpy as np
+import pytest
+import xarray
+from scipy.integrate import solve_ivp
+
+from fpgame.cli.commands.sweep import parse_values
+from fpgame.errors import InputError
+from fpgame.io.case_file import load_case
+from fpgame.model.initial import Density
+from fpgame.plots.sweep import plot_sweep
+from fpgame.solvers.dispatch import solve
+from fpgame.studies.sweep import plan, point, study, sweep
+
+DECAY = "learning.memory_decay"
+
+
+@pytest.fixture
+def case():
+    return load_case("fading", {"initial.shape": "point"})
+
+
+@pytest.fixture
+def solved(monkeypatch):
+    """The memory decay of each point that gets solved. No figure is drawn."""
+    seen = []
+
+    def recording(case, *arguments, **options):
+        seen.append(case.learning.memory_decay)
+        return point.measure(case, *arguments, **options)
+
+    monkeypatch.setattr(study, "measure", recording)
+    monkeypatch.setattr(study, "_write", lambda dataset, folder: None)
+    return seen
+
+
+def test_each_point_is_labelled_with_the_values_that_it_was_solved_for(case):
+    vary = {DECAY: [0.3, 0.1], "game.payoffs[0][1]": np.array([4, 0.5, 2])}
+    dataset = sweep(case, vary, workers=1)
+    assert dataset.mean_strategy.dims == (*vary, "action")
+    for decay, payoff in [(0.3, 2), (0.1, 0.5), (0.1, 4)]:
+        values = {DECAY: decay, "game.payoffs[0][1]": payoff}
+        expected = solve(case.replace(values)).mean_strategy[-1]
+        np.testing.assert_array_equal(dataset.mean_strategy.sel(values), expected)
+
+
+@pytest.mark.parametrize("snapshots", [2, 21, [5.0]])
+def test_threshold_times_follow_the_exponential_clock_whatever_the_snapshots(case, snapshots):
+    def velocity(time, stimuli):
+        strategy = stimuli / stimuli.sum()
+        return strategy * (case.payoffs @ strategy)
+
+    def crossing(time, stimuli):
+        return stimuli[0] / sum(stimuli) - 0.9
+
+    path = solve_ivp(velocity, (0, 100), case.initial.center, events=crossing, rtol=1e-10, atol=0)
+    decays = np.array([0.5, 3, 300])
+    dataset = sweep(case, {DECAY: [0, *decays]}, overrides={"time.snapshots": snapshots}, workers=1)
+    expected = np.log1p(decays * path.t_events[0][0]) / decays
+    np.testing.assert_allclose(dataset.threshold_time[1:, 0], expected, rtol=3e-4)
+    assert np.isnan(dataset.threshold_time[0, 0]) and np.isnan(dataset.threshold_time[:, 1]).all()
+
+
+def test_a_threshold_that_holds_from_the_start_takes_no_time(case):
+    dataset = sweep(case, {DECAY: [1]}, threshold=0.01, workers=1)
+    assert dataset.threshold_time.values.tolist() == [[0, 0]]
+
+
+def test_an_agents_point_is_the_single_run_with_the_same_seed(case):
+    case = case.replace({"solver.method": "agents", "agents.count": 50, "agents.replicates": 2})
+    vary = {"learning.step": [0.1, 0.05], "agents.seed": [7, 8]}
+    dataset = sweep(case, vary, workers=1)
+    single = solve(case.replace({"learning.step": 0.05, "agents.seed": 7}))
+    np.testing.assert_array_equal(dataset.mean_strategy[1, 0], single.mean_strategy[-1])
+    assert len(np.unique(dataset.mean_strategy[..., 0])) == 4
+    assert (dataset.threshold_time[..., 0] < case.time.end).all()
+
+
+def test_failures_are_recorded_and_tried_again(case, tmp_path, solved, monkeypatch):
+    def faulty(case, density):
+        return 1 / 0 if case.learning.memory_decay == 2 else solve(case)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(point, "solve", faulty)
+        dataset = sweep(case, {DECAY: [-1, 2, 1]}, tmp_path, workers=1)
+    causes = dataset.failure.values
+    assert DECAY in causes[0] and "ZeroDivisionError" in causes[1] and not causes[2]
+    assert np.isnan(dataset.mean_strategy[:, 0]).values.tolist() == [True, True, False]
+    assert sweep(case, {DECAY: [-1, 2, 1]}, tmp_path, workers=1).failure[1] == ""
+    assert solved == [2, 1, 2]
+
+
+def test_a_rerun_solves_only_new_and_torn_points(case, tmp_path, solved):
+    sweep(case, {DECAY: [1, 2, 3]}, tmp_path, workers=1)
+    store = tmp_path / "sweep-points.jsonl"
+    store.write_bytes(store.read_bytes()[:-20])
+    for _ in range(2):
+        resumed = sweep(case, {DECAY: [4, 3, 2, 1]}, tmp_path, workers=1)
+    assert solved == [1, 2, 3, 4, 3]
+    xarray.testing.assert_identical(resumed, sweep(case, {DECAY: [4, 3, 2, 1]}, workers=1))
+    other = sweep(case, {DECAY: [1]}, tmp_path, threshold=0.8, workers=1)
+    assert other.threshold_time[0, 0] < resumed.threshold_time[3, 0]
+
+
+@pytest.mark.parametrize(
+    "start",
+    [
+        lambda x: {"shape": "point", "center": [1, x]},
+        lambda x: {"shape": "samples", "stimuli": [[1, 2], [1, x]]},
+        lambda x: Density(function=lambda s: s[:, 0] ** x, lower=[1, 1], upper=[2, 2]),
+    ],
+    ids=["key", "samples", "function"],
+)
+def test_points_of_a_changed_case_are_never_mixed_in(case, tmp_path, solved, start):
+    def run(x, **options):
+        changed = case.replace({"initial": start(x), "solver.method": "characteristics"})
+        sweep(changed, {DECAY: [0]}, tmp_path, workers=1, **options)
+
+    run(1)
+    run(1)
+    with pytest.raises(InputError, match=r"the case has changed.*--restart"):
+        run(2)
+    run(2, restart=True)
+    run(2)
+    assert len(solved) == 2
+
+
+def test_varied_files_are_read_beside_the_case_and_an_edit_is_noticed(tmp_path, solved):
+    source = tmp_path / "case.toml"
+    source.write_text('game.file="a.csv"\ninitial={shape="point",center=[1,1]}\ntime.end=1')
+    (tmp_path / "a.csv").write_text("1,1\n1,1")
+    signs = []
+    for payoffs in ["2,2\n1,1", "1,1\n2,2"]:
+        (tmp_path / "b.csv").write_text(payoffs)
+        dataset = sweep(source, {"game.file": ["a.csv", "b.csv"]}, tmp_path / "out", workers=1)
+        signs.append(np.sign(dataset.mean_strategy.values[:, 0].round(9) - 0.5).tolist())
+    assert signs == [[0, 1], [0, -1]]
+    assert len(solved) == 3
+
+
+def test_a_key_that_the_case_needs_may_come_from_the_sweep_alone():
+    planned = plan.Plan("residuals", {"learning.step": [0.1, 0.05]}, {"solver.diffusion": True})
+    assert planned.case(1).learning.step == 0.05
+
+
+def test_a_users_file_under_the_stores_name_is_kept(case, tmp_path):
+    (tmp_path / "sweep-points.jsonl").write_text("mine")
+    with pytest.raises(InputError, match="not fpgame's"):
+        sweep(case, {DECAY: [1]}, tmp_path, restart=True)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_an_oversized_sweep_is_refused_before_anything_is_allocated(case):
+    tracemalloc.start()
+    with pytest.raises(InputError, match="250,000 points"):
+        sweep(case, {DECAY: range(1000), "time.end": range(1000), "agents.seed": range(1000)})
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1e6
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("0.1, .5,2", [0.1, 0.5, 2]),
+        ("muscl,van-leer", ["muscl", "van-leer"]),
+        ("[1, 2],[3,4]", [[1, 2], [3, 4]]),
+        ("0:0.4:5", [0.0, 0.1, 0.2, 0.3, 0.4]),
+        ("16:128:4:log", [16, 32, 64, 128]),
+        ("1:1e-2:3:LOG", [1.0, 0.1, 0.01]),
+        ("1:10:3:log", [1.0, round(math.sqrt(10), 13), 10.0]),
+    ],
+)
+def test_lists_and_ranges(text, values):
+    assert repr(parse_values(text, "key")) == repr(values)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["learning.memory_dekay=1,2"], "did you mean 'memory_decay'"),
+        ([DECAY], "SECTION.KEY=VALUE"),
+        ([f"{DECAY}=0:1"], "FIRST:LAST:COUNT"),
+        ([f"{DECAY}=0:1:0.1"], "FIRST:LAST:COUNT"),
+        ([f"{DECAY}=0:inf:3"], "FIRST:LAST:COUNT"),
+        ([f"{DECAY}=0:1:5:log"], "positive"),
+        ([f"{DECAY}=0:1:10000000000"], "250,000"),
+        ([f"{DECAY}=1,1.0"], "same value twice"),
+        ([f"{DECAY}=1,,2"], "empty value"),
+        ([f"{DECAY}=1", "--vary", f"{DECAY}=2"], "twice"),
+        ([f"{DECAY}=1", "--vary", "Learning.memory-decay=2"], "twice"),
+        (["game.payoffs[2][0]=1,2"], "index from 0 to 1"),
+        ([f"{DECAY}=1", "--threshold", "90"], "probability"),
+        ([f"{DECAY}=1", "--workers", "0"], "at least 1"),
+    ],
+)
+def test_bad_input_is_refused_and_leaves_nothing(cli, tmp_path, arguments, message):
+    outcome = cli("sweep", "fading", "--vary", *arguments)
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert message in outcome.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_the_command_reports_all_points_in_json_csv_and_netcdf(cli, tmp_path):
+    outcome = cli(
+        *["sweep", "fading", "--set", "initial.shape=point", "--workers", "1", "--json"],
+        *["--set", 'game.actions=["=鷹", "$b^$"]', "--vary", "game.payoffs[1][0]=-1,1"],
+        *["--vary", "learning.residuals=[0,0],[0.1,0.2]"],
+    )
+    assert outcome.status == 1 and "2 of 4 points failed" in outcome.stderr
+    points = outcome.json["points"]
+    assert points[3]["parameters"] == {"game.payoffs[1][0]": 1, "learning.residuals": [0.1, 0.2]}
+    assert points[0]["mean_strategy"] is None and "game.baseline" in points[0]["failure"]
+    folder = tmp_path / "results" / "fading" / "sweep"
+    dataset = xarray.load_dataset(folder / "sweep.nc")
+    assert dataset.mean_strategy.values[1, 1].tolist() == points[3]["mean_strategy"]
+    with (folder / "sweep.csv").open(encoding="utf-8") as stream:
+        rows = list(csv.DictReader(stream))
+    assert (rows[2]["game.payoffs[1][0]"], rows[2]["learning.residuals"]) == ("1", "[0, 0]")
+    assert float(rows[2]["mean_strategy[=鷹]"]) == points[2]["mean_strategy"][0]
+    assert (folder / "sweep.png").stat().st_size > 10_000
+
+
+def test_a_heat_map_puts_each_value_in_its_place():
+    x, y = np.array([100, 10, 1, 0.1, 0.01, 1000]), np.arange(5.0)
+    values = (("x", "y", "action"), np.add.outer(x, y)[..., None] * [1, 0])
+    names = ["mean_strategy", "strategy_variance", "threshold_time"]
+    variables = dict.fromkeys(names, values) | {"failure": (("x", "y"), np.full((6, 5), ""))}
+    dataset = xarray.Dataset(variables, {"x": x, "y": y, "action": ["a", "b"]}, {"threshold": 0.9})
+    axes = plot_sweep(dataset).axes[0]
+    corners = axes.collections[0].get_coordinates()
+    across = np.sqrt(corners[0, 1:, 0] * corners[0, :-1, 0])
+    up = (corners[1:, 0, 1] + corners[:-1, 0, 1]) / 2
+    assert (axes.get_xscale(), axes.get_yscale()) == ("log", "linear")
+    np.testing.assert_allclose(axes.collections[0].get_array(), np.add.outer(up, across))
