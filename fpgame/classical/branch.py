@@ -1,6 +1,6 @@
 """Curves of logit equilibria, followed by arclength through folds and bifurcations."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -8,11 +8,11 @@ from itertools import pairwise
 import numpy as np
 from scipy.optimize import brentq
 
-from fpgame.classical.logit import LogitEquilibrium, LogitSystem
+from fpgame.classical.logit import STABLE_RADIUS, LogitEquilibrium, LogitSystem
 from fpgame.common import Floats
 from fpgame.errors import RunError
 
-MAX_POINTS = 20_000
+MAX_TRIALS = 100_000
 # Steps are relative to 1 + |coordinate|.
 _LONGEST_STEP = 0.15
 _CROSSING_STEP = 1e-5  # Branches that come closer than this are taken to cross.
@@ -41,23 +41,31 @@ class Branch:
         rising = np.diff(precisions)[moving] > 0
         return [self.equilibria[k].beta for k in moving[1:][rising[1:] != rising[:-1]]]
 
-    def critical_beta(
+    def pieces(
         self, schedule: str = "simultaneous", order: Sequence[int] | None = None
-    ) -> float | None:
-        """Where the curve first loses stability under `dynamical-qre`; None if it never does."""
-        return first_instability(self.system, iter(self.points), schedule, order)
+    ) -> list[tuple[bool, list[LogitEquilibrium]]]:
+        """The curve cut where stability changes: whether each piece is stable, and its points."""
+        first = self.equilibria[0]
+        pieces = [(first.is_stable(schedule, order), [first])]
+        changes = stability_changes(self.system, self.points, schedule, order)
+        for equilibrium, change in zip(self.equilibria[1:], changes, strict=True):
+            if change is not None:
+                pieces[-1][1].append(change)
+                pieces.append((not pieces[-1][0], [change]))
+            pieces[-1][1].append(equilibrium)
+        return pieces
 
 
-def first_instability(
-    system: LogitSystem, points: Iterator[Floats], schedule: str, order: Sequence[int] | None
-) -> float | None:
+def stability_changes(
+    system: LogitSystem, points: Iterable[Floats], schedule: str, order: Sequence[int] | None = None
+) -> Iterator[LogitEquilibrium | None]:
+    """For each step of a curve, the equilibrium at which stability changes, if it does."""
+
     def excess(point: Floats) -> float:
-        return system.equilibrium(point).spectral_radius(schedule, order) - (1 - 1e-12)
+        return system.equilibrium(point).spectral_radius(schedule, order) - STABLE_RADIUS
 
-    for before, after in pairwise(points):
-        if excess(after) >= 0 > excess(before):
-            return system.equilibrium(_locate(system, before, after, excess)).beta
-    return None
+    for (before, was), (after, now) in pairwise((point, excess(point) < 0) for point in points):
+        yield None if was == now else system.equilibrium(_locate(system, before, after, excess))
 
 
 def follow(system: LogitSystem, start: Floats, end: float, *, rising: bool) -> Iterator[Floats]:
@@ -68,7 +76,7 @@ def follow(system: LogitSystem, start: Floats, end: float, *, rising: bool) -> I
     point, step = start, 0.01
     tangent = _tangent(system, point, np.eye(len(point))[-1] * (1 if rising else -1))
     unstable = system.unstable_directions(point)
-    for _ in range(10 * MAX_POINTS):
+    for _ in range(MAX_TRIALS):
         trial = _advance(system, point, tangent, step)
         # A change of stability is approached in ever shorter steps. That tells a true crossing
         # from a near miss, where a long step would land on another branch.

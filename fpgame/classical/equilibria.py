@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fpgame.classical.branch import Branch, first_instability, follow
+from fpgame.classical.branch import Branch, follow, stability_changes
 from fpgame.classical.logit import LogitEquilibrium, LogitSystem
 from fpgame.classical.rules import non_negative, whole_number
 from fpgame.common import Floats
@@ -35,7 +35,8 @@ def critical_beta(
     """The β at which the principal branch first loses stability; None if it never does."""
     system = LogitSystem(game)
     points = follow(system, system.origin, LIMIT_PRECISION, rising=True)
-    return first_instability(system, points, schedule, order)
+    change = next(filter(None, stability_changes(system, points, schedule, order)), None)
+    return None if change is None else float(f"{change.beta:.11g}")
 
 
 def nash_equilibria(game: Game) -> list[tuple[Floats, ...]]:
@@ -65,11 +66,21 @@ def logit_branches(game: Game, beta: float, starts: int = 100, seed: int = 0) ->
     return branches
 
 
+def branch_ends(branches: Sequence[Branch]) -> list[LogitEquilibrium]:
+    """The equilibria at the last β of `logit_branches`, the principal one first."""
+    principal, *others = branches
+    ends = [principal.points[-1]]
+    for point in (point for branch in others for point in branch.points[[0, -1]]):
+        if _is_new(principal.system, point, ends):
+            ends.append(point)
+    return [principal.system.equilibrium(point, principal.beta) for point in ends]
+
+
 def _search(principal: Branch, starts: int, seed: int) -> list[Floats]:
     system, found = principal.system, [principal.points[-1]]
     starts = whole_number(starts, "starts", 0, MAX_STARTS)
     rng = np.random.default_rng(whole_number(seed, "seed", 0, math.inf))
-    for profile in _guesses(system.game, starts, rng):
+    for profile in _guesses(system.game, starts, rng) if starts else ():
         logs = np.log(np.concatenate(profile) + 1e-12)
         point = _solve(system, np.append(logs, found[0][-1]))
         if point is not None and _is_new(system, point, found):

@@ -57,7 +57,7 @@ def fit_beta(game: Game, counts: Any) -> LogitFit:
     around = np.pad(values, 1, constant_values=-np.inf)
     lower, higher = np.sort([around[:-2], around[2:]], axis=0)
     peaks = {*np.flatnonzero((values >= higher) & (values > lower + noise)), values.argmax()}
-    segments = {k for peak in peaks for k in (peak - 1, peak) if 0 <= k < len(points) - 1}
+    segments = {int(k) for peak in peaks for k in (peak - 1, peak) if 0 <= k < len(points) - 1}
     best = max(map(best_after, sorted(segments)), key=likelihood)
     if values[0] >= likelihood(best) - noise:
         best = points[0]

@@ -14,6 +14,7 @@ from fpgame.games.game import Game
 
 MAX_ACTIONS = 400  # of all players together
 MAX_PRECISION = 1e12  # β × the game's stake
+STABLE_RADIUS = 1 - 1e-13  # A radius of 1 is not stable, whichever way it is rounded.
 UPDATES = ("simultaneous", "alternating")
 _ROUND_OFF = 1e-15
 
@@ -40,7 +41,7 @@ class LogitEquilibrium:
 
     def is_stable(self, schedule: str = "simultaneous", order: Sequence[int] | None = None) -> bool:
         """Whether small deviations fade geometrically under `dynamical-qre`."""
-        return self.spectral_radius(schedule, order) < 1 - 1e-12
+        return self.spectral_radius(schedule, order) < STABLE_RADIUS
 
     @property
     def index(self) -> int:

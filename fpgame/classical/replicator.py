@@ -25,7 +25,7 @@ def run(
     alive = start > 0
     count = int(alive.sum())
     tables, sizes = loss_tables(game) / game.stake, np.array(game.shape)
-    times = recorded_steps(options) * (options.time_step or DEFAULT_TIME_STEP)
+    times = recorded_steps(options).astype(np.float64) * (options.time_step or DEFAULT_TIME_STEP)
     clock = times * game.stake
     logs = np.full(start.shape, -np.inf)
     evaluations = 0

@@ -1,14 +1,12 @@
 """The seven rules in which each player responds to the others' last or average play."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from fpgame.classical import kernels
 from fpgame.classical.rules import SCHEDULES, TIES, Options, Rule, mover_order
 from fpgame.classical.start import action_weights, is_random, padded, starting_mixtures
 from fpgame.classical.trajectory import Record, last_steps, recorded_steps
-from fpgame.common import Floats, Progress
+from fpgame.common import Floats, Ints, Progress
 from fpgame.errors import InputError
 from fpgame.games.game import Game
 
@@ -51,7 +49,7 @@ def run(
         progress(span[1] / options.steps)
     records[1] /= records[1].sum(axis=2, keepdims=True)
 
-    def at(steps: Sequence[int] | np.ndarray) -> Floats:
+    def at(steps: Ints) -> Floats:
         return records[:, np.searchsorted(stops, steps)]
 
     def unrest(play: Floats, belief: Floats) -> float:
@@ -74,7 +72,8 @@ def run(
     # The priors have a weight of their own, so step 0 is not a state like the later ones.
     cyclic = at(tail[tail > 0] if window else tail)[0]
     period = None if converged else _period(cyclic, window or 1, tolerance)
-    return Record(kept.astype(np.float64), *at(kept), bool(converged), period)
+    played, averages = at(kept)
+    return Record(kept.astype(np.float64), played, averages, bool(converged), period)
 
 
 def _first_counts(game: Game, rule: Rule, options: Options, rng: np.random.Generator) -> Floats:

@@ -105,7 +105,7 @@ class Game:
 
         Everybody else plays their mixture in `profile`.
         """
-        table = np.moveaxis(self.payoffs[players[0]], players, range(len(players)))
+        table: Floats = np.moveaxis(self.payoffs[players[0]], players, range(len(players)))
         for other in reversed(range(self.players)):
             if other not in players:
                 table = table @ profile[other]

@@ -13,35 +13,33 @@ from fpgame.games.game import Game, finite_array
 from fpgame.io.nfg import read_nfg
 from fpgame.io.spreadsheet import Numbers, read_numbers
 from fpgame.io.text import read_toml
+from fpgame.model.overrides import key_path, with_overrides
 
-GAME_SOURCES = ("payoffs", "name", "file")
-GAME_KEYS = (*GAME_SOURCES, "column_payoffs", "actions", "baseline")
+_SOURCES = ("payoffs", "name", "file")
+_KEYS = (*_SOURCES, "column_payoffs", "actions", "baseline")
 
 
-def load_game(source: str | Path) -> Game:
-    """The game in a TOML, CSV or `.nfg` file, or the catalogue's game of that name."""
+def load_game(source: str | Path, overrides: Mapping[str, Any] | None = None) -> Game:
+    """The game in a TOML, CSV or `.nfg` file, or the catalogue's game of that name.
+
+    `overrides` changes keys such as `"game.baseline"` or `"game.payoffs[0][1]"`.
+    """
     path = Path(source)
-    if not (path.suffix or path.is_file() or path.parent != Path()):
-        return named_game(str(source))
-    if path.suffix.lower() != ".toml":
-        return _read_payoff_file(path)
-    tables = [table for key, table in read_toml(path).items() if key.casefold() == "game"]
-    if len(tables) != 1:
-        raise InputError(f"{path} needs one [game] table")
-    return game_from_table(tables[0], path.parent)
+    if path.suffix.lower() == ".toml":
+        tables = [table for key, table in read_toml(path).items() if key.casefold() == "game"]
+        if len(tables) != 1:
+            raise InputError(f"{path} needs one [game] table")
+        return _overridden(_spelt_right(tables[0]), path.parent, overrides or {})
+    is_file = path.suffix or path.is_file() or path.parent != Path()
+    if overrides:
+        return _overridden({"file" if is_file else "name": str(source)}, Path(), overrides)
+    return _read_payoff_file(path) if is_file else named_game(str(source))
 
 
 def game_from_table(table: dict[str, Any], folder: Path) -> Game:
     """The game that a `[game]` table describes. A `file` is looked for in `folder`."""
-    if not isinstance(table, Mapping):
-        raise InputError("must be a table with payoffs, name or file", "game")
-    try:
-        entries = {choose(key, GAME_KEYS, "key"): value for key, value in table.items()}
-    except InputError as error:
-        raise InputError(error.problem, "game") from None
-    if len(entries) < len(table):
-        raise InputError(f"a key occurs twice among {', '.join(table)}; keep one", "game")
-    if sum(key in entries for key in GAME_SOURCES) != 1:
+    entries = _spelt_right(table)
+    if sum(key in entries for key in _SOURCES) != 1:
         raise InputError("give exactly one of payoffs, name and file", "game")
     for key in ("payoffs", "column_payoffs", "baseline"):
         if _holds_truth_value(entries.get(key)):
@@ -64,6 +62,41 @@ def label_order(labels: Sequence[str], names: Sequence[str], what: str) -> list[
     if sorted(spelt) != sorted(names):
         raise InputError(f"the labels {list(labels)} must name each of {list(names)} once")
     return [spelt.index(name) for name in names]
+
+
+def _overridden(table: dict[str, Any], folder: Path, overrides: Mapping[str, Any]) -> Game:
+    if strays := [key for key in overrides if key_path(key)[0] != "game"]:
+        raise InputError("is no part of a game; its keys start with 'game.'", strays[0])
+    entries = {key: value for key, value in overrides.items() if len(key_path(key)) > 2}
+    whole = {key: value for key, value in overrides.items() if key not in entries}
+    table = with_overrides({"game": table}, whole)["game"]
+    if entries and "payoffs" not in table:
+        # Single payoffs can be set only once a named game or a file has become a table.
+        game = game_from_table(table | {"baseline": 0}, folder)
+        table = _table(game) | {"baseline": table.get("baseline", 0)}
+    return game_from_table(with_overrides({"game": table}, entries)["game"], folder)
+
+
+def _table(game: Game) -> dict[str, Any]:
+    """The `[game]` table that describes `game` most briefly."""
+    payoffs, actions = game.payoffs.tolist(), list(map(list, game.actions))
+    if game.players > 2:
+        return {"payoffs": payoffs, "actions": actions}
+    if game.is_symmetric:
+        return {"payoffs": payoffs[0], "actions": actions[0]}
+    return {"payoffs": payoffs[0], "column_payoffs": payoffs[1], "actions": actions}
+
+
+def _spelt_right(table: object) -> dict[str, Any]:
+    if not isinstance(table, Mapping):
+        raise InputError("must be a table with payoffs, name or file", "game")
+    try:
+        entries = {choose(key, _KEYS, "key"): value for key, value in table.items()}
+    except InputError as error:
+        raise InputError(error.problem, "game") from None
+    if len(entries) < len(table):
+        raise InputError(f"a key occurs twice among {', '.join(table)}; keep one", "game")
+    return entries
 
 
 def _is_list(value: object) -> bool:
@@ -135,5 +168,5 @@ def _profile_game(table: Numbers) -> Game:
         list(map(names.index, column))
         for names, column in zip(actions, table.label_columns, strict=True)
     ]
-    payoffs[:, *indices] = table.values.T
+    np.moveaxis(payoffs, 0, -1)[tuple(indices)] = table.values
     return Game(payoffs, actions)

@@ -16,7 +16,7 @@ from fpgame.io.text import read_text
 T = TypeVar("T")
 
 _TOKEN = re.compile(r'"(?:[^"\\]|\\.)*+"|[{}"]|[^\s{}",]+', re.DOTALL)
-_NUMBER = re.compile(r"[-+]?((\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|\d+/0*[1-9]\d*)", re.ASCII)
+_NUMBER = re.compile(r"[-+]?((\d+(\.\d*)?|\.\d+)([eE][-+]?\d+)?|\d+/0*[1-9]\d*)", re.ASCII)
 
 
 def read_nfg(path: str | Path) -> Game:

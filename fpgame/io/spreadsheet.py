@@ -5,7 +5,6 @@ import io
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, takewhile
 from pathlib import Path
@@ -19,8 +18,8 @@ from fpgame.io.text import read_text
 _SEPARATORS = "\t;,| "  # in order of preference: a comma beside a semicolon is a decimal mark
 _LAYOUT_ROWS = 200
 _NUMBER = re.compile(
-    r"[-+−]?(([0-9]+[.,]?[0-9]*|[.,][0-9]+)(e[-+]?[0-9]+)?|[0-9]+/0*[1-9][0-9]*|nan|inf|infinity)",
-    re.IGNORECASE,
+    r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|\d+/0*[1-9]\d*|nan|inf|infinity)",
+    re.ASCII | re.IGNORECASE,
 )
 _DECORATED_NUMBER = re.compile(r"\W*\d[\d\W]*")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
@@ -63,24 +62,22 @@ def _parse(text: str, short_rows: bool) -> Numbers:
     first = _first_number_column(header, body, margin)
     width = max(len(cells) for _, cells in body) if short_rows else len(body[0][1])
 
-    lines, labels, cells = array("q"), [], []
+    lines, lengths, labels, cells = array("q"), array("q"), [], []
+    shortest = first + 1 if short_rows else max(width, first + 1)
     for line, row in chain(body, rows):
-        if len(row) > width or (len(row) < width and not short_rows) or any(row[:margin]):
+        if not shortest <= len(row) <= width or any(row[:margin]):
             raise InputError(
                 f"line {line} has {len(row)} cells ({separator.join(row)[:60]!r}), but line "
                 f"{body[0][0]} has {width}; make the rows equally long and remove any notes"
             )
         lines.append(line)
+        lengths.append(len(row))
         labels += row[margin:first]
         cells += row[first:]
         cells += "0" * (width - len(row))
-        if short_rows and len(row) <= first:
-            raise InputError(f"line {line} has no numbers; remove it")
 
     values = _values(cells, lines, separator)
-    if short_rows:
-        for filled, (_, row) in zip(values, body, strict=False):
-            filled[len(row) - first :] = np.nan
+    values[np.arange(first, width) >= np.array(lengths)[:, None]] = np.nan
     column_labels = _column_labels(header, first, width)
     for label in chain(labels, column_labels or ()):
         if label.casefold() in _TOTALS:
@@ -141,11 +138,12 @@ def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
 
 
 def _first_number_column(header: _Row | None, body: list[_Row], margin: int) -> int:
-    """Columns of text, and those under an empty corner, label the rows."""
+    """The rows' labels reach to the last column of text, or to the header's empty corner."""
     first = max(margin, _indent(header[1])) if header else margin
-    # In the first column, one name among numbers is more likely a slip than a label.
-    while all(first < len(cells) and _is_text(cells[first]) for _, cells in body):
-        first += 1
+    for column in range(first, min(len(cells) for _, cells in body) - 1):
+        # One name among numbers is more likely a slip than a label.
+        if all(_is_text(cells[column]) for _, cells in body):
+            first = column + 1
     return first
 
 
@@ -189,6 +187,5 @@ def _number(cell: str) -> float:
     """The cell's value, or NaN."""
     if _NUMBER.fullmatch(cell):
         numerator, _, denominator = cell.replace(",", ".").replace("−", "-").partition("/")
-        with suppress(ValueError):
-            return float(numerator) / float(denominator or 1)
+        return float(numerator) / float(denominator or 1)
     return np.nan

@@ -1,0 +1,111 @@
+"""How often each player was seen to take each action."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fpgame.common import Floats
+from fpgame.errors import InputError
+from fpgame.games.game import Game
+from fpgame.io.game_file import label_order
+from fpgame.io.spreadsheet import Numbers, read_numbers
+
+_PLAYER = re.compile(r"(?:player|p)?[ _]?(\d+)|(row)(?: player)?|col(?:umn)?(?: player)?")
+
+
+def read_counts(path: str | Path, game: Game) -> list[Floats]:
+    """Each player's counts, from a row per player or from rows of player, action and count.
+
+    Labelled rows and columns may stand in any order, or change places. One row holds the pooled
+    counts of a symmetric game.
+    """
+    table = read_numbers(path, short_rows=True)
+    try:
+        labels, values, columns = _label_columns(table)
+        if len(labels) == 2 and values.shape[1] == 1:
+            return _from_list(labels[0], labels[1], values[:, 0], game)
+        rows = labels[-1] if labels else ()
+        if _lists_players_across(rows, columns, game):
+            return _from_grid(columns, rows, values.T, game)
+        return _from_grid(rows, columns, values, game)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _label_columns(table: Numbers) -> tuple[list[Sequence[str]], Floats, Sequence[str]]:
+    """Columns headed "player" and "action" are labels even if they hold numbers."""
+    labels: list[Sequence[str]] = list(table.label_columns)
+    values, columns = table.values, table.column_labels or ()
+    for heading in ("player", "action"):
+        if columns and columns[0].casefold() == heading:
+            labels.append([f"{number:g}" for number in values[:, 0]])
+            values, columns = values[:, 1:], columns[1:]
+    return labels, values, columns
+
+
+def _lists_players_across(rows: Sequence[str], columns: Sequence[str], game: Game) -> bool:
+    def has_words(labels: Sequence[str]) -> bool:
+        return not all(map(str.isdecimal, labels))
+
+    actions = [name for names in game.actions for name in names]
+    if has_words(columns) and _names_any(columns, actions):
+        return False
+    named_rows = has_words(rows) and _names_any(rows, actions)
+    return named_rows or (has_words(columns) and all(map(_player_number, columns)))
+
+
+def _names_any(labels: Sequence[str], names: Sequence[str]) -> bool:
+    return bool({label.casefold() for label in labels} & {name.casefold() for name in names})
+
+
+def _player_number(label: str) -> str | None:
+    match = _PLAYER.fullmatch(label.casefold())
+    return match and (match[1] or ("1" if match[2] else "2"))
+
+
+def _player_order(labels: Sequence[str], players: int) -> list[int]:
+    """Where each player stands: by number where the labels give one, else in order."""
+    numbers = [int(number) for number in map(_player_number, labels) if number]
+    if len(numbers) < players:
+        return list(range(players))
+    if len(set(numbers)) < players:
+        raise InputError(f"the labels {list(labels)} name a player twice")
+    return list(map(numbers.index, sorted(numbers)))
+
+
+def _in_action_order(labels: Sequence[str], counts: Floats, names: Sequence[str]) -> Floats:
+    if len(counts) != len(names) or np.isnan(counts).any():
+        raise InputError(f"{counts.tolist()} should be one count for each of {list(names)}")
+    from_zero = list(labels) == [str(k) for k in range(len(names))]
+    if _names_any(labels, names) and not from_zero:
+        return counts[label_order(labels, names, "action")]
+    return counts
+
+
+def _from_grid(
+    rows: Sequence[str], columns: Sequence[str], values: Floats, game: Game
+) -> list[Floats]:
+    if len(values) == 1 and game.is_symmetric:
+        values, rows = np.vstack([values, np.zeros((game.players - 1, values.shape[1]))]), ()
+    if len(values) != game.players:
+        raise InputError(f"has counts for {len(values)} players, but the game has {game.players}")
+    counts = []
+    for row, names in zip(values[_player_order(rows, game.players)], game.actions, strict=True):
+        length = len(names) if np.isnan(row[len(names) :]).all() else len(row)
+        counts.append(_in_action_order(columns[:length], row[:length], names))
+    return counts
+
+
+def _from_list(
+    players: Sequence[str], actions: Sequence[str], values: Floats, game: Game
+) -> list[Floats]:
+    known = list(dict.fromkeys(players))
+    if len(known) != game.players:
+        raise InputError(f"has counts for {len(known)} players, but the game has {game.players}")
+    counts = []
+    for place, names in zip(_player_order(known, game.players), game.actions, strict=True):
+        own = [k for k, player in enumerate(players) if player == known[place]]
+        counts.append(values[own][label_order([actions[k] for k in own], names, "action")])
+    return counts
