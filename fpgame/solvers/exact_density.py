@@ -63,9 +63,10 @@ class ExactDensity:
         That is NaN for a point that goes where no member of the population can be.
         """
         case = self._case
-        decay, size = case.learning.memory_decay, self._initial.bounds[1].sum()
+        decay, (least, most) = case.learning.memory_decay, np.sum(self._initial.bounds, axis=1)
         fastest = np.abs(case.payoffs).max() + decay * case.residuals.sum()
-        totals = (tolerance * size, 2 * (size + fastest * max(start, end)))
+        # Bounds on the sum of stimuli. The mass within √tolerance of the origin is about tolerance.
+        totals = (max(0.9 * least, tolerance**0.5 * most), 2 * (most + fastest * max(start, end)))
         law = (self._knots, self._powers, decay, case.residuals)
         states = np.column_stack([stimuli, np.zeros(len(stimuli))])
         for first in range(0, len(states), BATCH):
@@ -90,7 +91,7 @@ def _trace(
     rates = np.zeros((len(offsets), *state.shape))
     trial, fifth, third = state.copy(), state.copy(), state.copy()
     step = end - time
-    while _some_remain(state, totals[0] * np.exp(-law[2] * time), totals[1]) and time != end:
+    while time != end and _some_remain(state, totals[0] * np.exp(-law[2] * time), totals[1]):
         is_last = abs(step) >= abs(end - time)
         step = end - time if is_last else step
         for stage in range(len(offsets)):

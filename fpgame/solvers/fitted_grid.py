@@ -28,7 +28,7 @@ def fitted_grid(
     case: Case, cells: int, cloud: CloudSeries, step_times: Floats, progress: Progress
 ) -> tuple[GridSeries, Bools]:
     """The exact density where the cells resolve it, else the cloud's cell averages; and which."""
-    assert isinstance(case.initial, InitialDensity)
+    assert isinstance(case.initial, InitialDensity) and cloud.log_density is not None
     exact, times, count = ExactDensity(case, step_times), case.times, case.action_count
     edges = np.linspace(-1, 1, cells + 1)
     centres = lattice([(edges[1:] + edges[:-1]) / 2] * count)
@@ -39,10 +39,11 @@ def fitted_grid(
         origin, axes = _frame(cloud.stimuli[0], stimuli, outline)
         axes = axes * cells / (cells - 2)  # A margin of one cell.
         thinness = np.linalg.svdvals(axes)[-1] / max(origin.sum(), 1e-80)
-        mass = None
-        if thinness > 10 * THINNEST:
+        volume, mass = np.linalg.det(axes) * (2 / cells) ** count, None
+        # The entropy is the logarithm of the volume that the density takes up.
+        entropy = -cloud.weights @ cloud.log_density[index]
+        if thinness > 10 * THINNEST and entropy > np.log(volume * 4**count):
             values = exact.at(origin + centres @ axes.T, time, 1e-6 * min(thinness, 0.1))
-            volume = np.linalg.det(axes) * (2 / cells) ** count
             mass = _if_resolved(volume * values.reshape((cells,) * count))
         resolved = mass is not None
         if mass is None:
