@@ -17,37 +17,43 @@ MAX_HISTOGRAM_VALUES = 200_000_000
 FEWEST_FOR_A_SHAPE = 1000
 
 
-@compiled
-def strategy_statistics(stimuli: Floats, actions: tuple[float, ...] | Floats) -> Floats:
-    """The mean of λ, its variance and its fourth central moment, `[statistic, action]`.
+def strategy_statistics(stimuli: Floats) -> Floats:
+    """The mean of λ, its variance and its fourth central moment, `[statistic, action]`."""
+    # Powers of the distance from one agent's strategy keep their digits in a narrow population.
+    origin = stimuli[0] / stimuli[0].sum()
+    m1, m2, m3, m4 = _power_sums(stimuli, origin) / len(stimuli)
+    fourth = m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
+    return np.maximum([origin + m1, m2 - m1**2, fourth], 0)
 
-    Only the length of `actions` matters: as a tuple it unrolls the loops.
-    """
-    size = len(actions)
-    sums = np.zeros((3, size))
-    for centred in (False, True):
-        for agent in range(len(stimuli)):
-            total = 0.0
-            for action in range(size):
-                total += stimuli[agent, action]
-            for action in range(size):
-                strategy = stimuli[agent, action] / total
-                if centred:
-                    square = (strategy - sums[0, action]) ** 2
-                    sums[1, action] += square
-                    sums[2, action] += square * square
-                else:
-                    sums[0, action] += strategy
-        sums[1 if centred else 0 :] /= len(stimuli)
+
+@compiled
+def _power_sums(stimuli: Floats, origin: Floats) -> Floats:
+    sums, totals = np.zeros((4, len(origin))), np.empty(256)
+    for start in range(0, len(stimuli), len(totals)):
+        block = stimuli[start : start + len(totals)]
+        totals[:] = 0
+        for action in range(len(origin)):
+            for agent in range(len(block)):
+                totals[agent] += block[agent, action]
+        for action in range(len(origin)):
+            s1 = s2 = s3 = s4 = 0.0
+            for agent in range(len(block)):
+                gap = block[agent, action] / totals[agent] - origin[action]
+                s1, s2, s3, s4 = s1 + gap, s2 + gap**2, s3 + gap**3, s4 + gap**4
+            for power, value in enumerate((s1, s2, s3, s4)):
+                sums[power, action] += value
     return sums
 
 
 @compiled
 def _histogram(stimuli: Floats, cells: int, lower: Floats, upper: Floats, counts: Floats) -> None:
-    """Set `lower` and `upper` to the smallest box around the agents, and count them in its cells."""
+    """Set `lower` and `upper` to the smallest box around the agents, and count them in it."""
     size = stimuli.shape[1]
     for action in range(size):
-        lower[action], upper[action] = stimuli[:, action].min(), stimuli[:, action].max()
+        low, high = np.inf, 0.0
+        for agent in range(len(stimuli)):
+            low, high = min(low, stimuli[agent, action]), max(high, stimuli[agent, action])
+        lower[action], upper[action] = low, high
     upper[:] = np.maximum(upper, lower + 4 * THINNEST * max(upper.sum(), 1e-80))
     per_width = cells / (upper - lower)
     for agent in range(len(stimuli)):

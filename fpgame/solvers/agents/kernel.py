@@ -1,4 +1,4 @@
-"""The games. Nothing here branches on a random outcome, and agents are fetched before they play."""
+"""The games. No branch depends on a choice, and agents are fetched before they play."""
 
 from typing import Any, NamedTuple
 
@@ -8,23 +8,23 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from fpgame.common import Floats
+from fpgame.common import Floats, Ints
 from fpgame.compiled import compiled
 from fpgame.solvers.agents.streams import (
     U64,
     Players,
     Stream,
+    Words,
     draw_pairs,
-    load,
-    next_uniform,
     shuffle,
-    store,
+    take,
+    uniform,
 )
 
 BLOCK = 2048
 """The games whose players are drawn at a time."""
-AHEAD = 48
-"""How many players early an agent's stimuli are asked from memory."""
+AHEAD = 64
+"""How many seats early an agent is fetched. A list of players has this many spare seats."""
 NEGLIGIBLE = 1e-290
 """A stimulus below this becomes zero, because arithmetic on denormal numbers is slow."""
 FADED, REVIVED = 1e-200, 1e-180
@@ -33,14 +33,13 @@ its next reward swamps the old stimuli either way."""
 
 
 class Rule(NamedTuple):
-    """s ← kept · s + inflow, but the action played gets `rewards[own, other]` for its inflow.
+    """s ← kept · s + gains[own, other], with `gains[own, other, action]` flattened."""
 
-    With `inflow` as a tuple the number of actions is known when compiling, and the loops unroll.
-    """
-
+    actions: tuple[int, ...] | Ints
+    """Only its length is used. That of a tuple is compiled in, so the loops unroll."""
     kept: float
-    inflow: tuple[float, ...] | Floats
-    rewards: Floats
+    gains: Floats
+    can_fade: bool
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -56,73 +55,84 @@ def _prefetch(_: Any, array: Any, index: Any) -> Any:
     return types.void(array, index), emit
 
 
+# Below, `stimuli` is flattened and `agent` is where an agent's stimuli start. Unsigned indices
+# spare numba its test for negative ones.
+
+
 @compiled
-def _choose(stimuli: Floats, start: np.uint64, size: np.uint64, uniform: float) -> np.uint64:
-    total = stimuli[start]
+def _choose(stimuli: Floats, agent: np.uint64, size: np.uint64, fraction: float) -> np.uint64:
+    total = stimuli[agent]
     for action in range(U64(1), size):
-        total += stimuli[start + U64(action)]
-    threshold, below, chosen = uniform * total, stimuli[start], U64(0)
+        total += stimuli[agent + U64(action)]
+    below, chosen = stimuli[agent], U64(0)
     for action in range(U64(1), size):
-        chosen += U64(below <= threshold)
-        below += stimuli[start + U64(action)]
-    if total < FADED:
-        for action in range(size):
-            stimuli[start + U64(action)] *= REVIVED / total
+        chosen += U64(below <= fraction * total)
+        below += stimuli[agent + U64(action)]
     return chosen
 
 
 @compiled
-def _learn(
-    stimuli: Floats,
-    start: np.uint64,
-    kept: float,
-    inflow: tuple[float, ...] | Floats,
-    played: np.uint64,
-    reward: float,
-) -> None:
-    rewarded = kept * stimuli[start + played] + reward
-    for action in range(len(inflow)):
-        value = kept * stimuli[start + U64(action)] + inflow[action]
-        stimuli[start + U64(action)] = 0.0 if value < NEGLIGIBLE else value
-    stimuli[start + played] = rewarded
+def _prevent_underflow(stimuli: Floats, agent: np.uint64, size: np.uint64) -> None:
+    total = 0.0
+    for action in range(size):
+        total += stimuli[agent + action]
+    for action in range(size):
+        value = stimuli[agent + action]
+        if total < FADED:
+            value *= REVIVED / total
+        stimuli[agent + action] = value * (value >= NEGLIGIBLE)
 
 
 @compiled
-def _play(stimuli: Floats, rule: Rule, players: Players, choices: Stream) -> None:
-    kept, inflow, rewards = rule
-    size, state, last = U64(len(inflow)), load(choices), U64(len(players) - 1)
-    for game in range(len(players) // 2):
-        seat = U64(2 * game)
-        for coming in (seat + U64(AHEAD), seat + U64(AHEAD + 1)):
-            start = players[min(coming, last)] * size
-            _prefetch(stimuli, start)
-            if size > 2:
-                _prefetch(stimuli, start + size - U64(1))
-        first, second = players[seat] * size, players[seat + U64(1)] * size
-        uniform, state = next_uniform(state)
-        own = _choose(stimuli, first, size, uniform)
-        uniform, state = next_uniform(state)
-        other = _choose(stimuli, second, size, uniform)
-        _learn(stimuli, first, kept, inflow, own, rewards[own * size + other])
-        _learn(stimuli, second, kept, inflow, other, rewards[other * size + own])
-    store(choices, state)
+def _play(stimuli: Floats, rule: Rule, players: Players, words: Words) -> None:
+    """Play a game for every two random `words`."""
+    actions, kept, gains, can_fade = rule
+    size, beyond_cache = U64(len(actions)), len(stimuli) > 2**15
+    for game in range(len(words) // 2):
+        left, right = U64(2 * game), U64(2 * game + 1)
+        if beyond_cache:
+            for coming in (players[left + U64(AHEAD)], players[right + U64(AHEAD)]):
+                _prefetch(stimuli, coming * size)
+                if size > 2:
+                    _prefetch(stimuli, coming * size + size - U64(1))
+        first, second = players[left] * size, players[right] * size
+        own = _choose(stimuli, first, size, uniform(words[left]))
+        other = _choose(stimuli, second, size, uniform(words[right]))
+        # A row of gains, zeros and all, because a store to a random address would stall the loads.
+        first_gains, second_gains = (own * size + other) * size, (other * size + own) * size
+        for k in range(size):
+            stimuli[first + k] = kept * stimuli[first + k] + gains[first_gains + k]
+            stimuli[second + k] = kept * stimuli[second + k] + gains[second_gains + k]
+        if can_fade:
+            _prevent_underflow(stimuli, first, size)
+            _prevent_underflow(stimuli, second, size)
+
+
+@compiled
+def _play_list(stimuli: Floats, rule: Rule, players: Players, games: int, choices: Stream) -> None:
+    seat = 0
+    while seat < 2 * games:
+        words = take(choices, 2 * games - seat)
+        _play(stimuli.ravel(), rule, players[seat:], words)
+        seat += len(words)
 
 
 @compiled
 def play_pairs(stimuli: Floats, rule: Rule, games: int, meetings: Stream, choices: Stream) -> None:
     """Play `games` between random pairs of `stimuli[agent, action]`."""
-    block = np.empty(2 * BLOCK, np.uint32)
+    players = np.zeros(2 * BLOCK + AHEAD, np.uint32)
     for played in range(0, games, BLOCK):
-        players = block[: 2 * min(BLOCK, games - played)]
-        draw_pairs(meetings, len(stimuli), players)
-        _play(stimuli.ravel(), rule, players, choices)
+        block = min(BLOCK, games - played)
+        draw_pairs(meetings, len(stimuli), players[: 2 * block])
+        _play_list(stimuli, rule, players, block, choices)
 
 
 @compiled
 def play_rounds(
     stimuli: Floats, rule: Rule, games: int, meetings: Stream, choices: Stream, players: Players
 ) -> None:
-    """Play whole rounds. With an odd number of `players` the last has a bye."""
-    for _ in range(games // (len(players) // 2)):
-        shuffle(meetings, players)
-        _play(stimuli.ravel(), rule, players, choices)
+    """Play whole rounds of shuffled `players`. The last of an odd number has a bye."""
+    count = len(stimuli)
+    for _ in range(games // (count // 2)):
+        shuffle(meetings, players[:count])
+        _play_list(stimuli, rule, players, count // 2, choices)

@@ -5,15 +5,19 @@ import numpy as np
 from fpgame.common import Floats, Ints
 from fpgame.errors import InputError
 from fpgame.model.case import Case
-from fpgame.solvers.agents.kernel import Rule, play_pairs, play_rounds
+from fpgame.solvers.agents.kernel import AHEAD, Rule, play_pairs, play_rounds
 from fpgame.solvers.agents.streams import new_stream
 
 MAX_AGENTS = 100_000_000
 MAX_STIMULI = 400_000_000
 """Agents times actions, over all populations that are in memory at once."""
+MAX_REPLICATES = 100_000
+MAX_RECORDS = 50_000_000
+"""Replicates times snapshots times actions."""
 MAX_GAMES = 10**13
 """Over all replicates: about a day of one core."""
-SMALLEST_GAIN = 1e-150
+SMALLEST_SCALE, LARGEST_SCALE = 1e-150, 1e50
+"""For what a game adds to a stimulus, and for the size of the initial stimuli."""
 MAX_UNROLLED_ACTIONS = 8
 
 
@@ -36,15 +40,9 @@ def schedule(case: Case) -> tuple[Ints, Floats]:
 
     Each snapshot moves to the nearest whole game or round, and those that then coincide are merged.
     """
-    count, turn, wanted = case.agents.count, games_per_turn(case), case.times
-    if count > (most := min(MAX_AGENTS, MAX_STIMULI // case.action_count)):
-        raise InputError(f"must be at most {most:,} for this game", "agents.count")
-    game_time = 2 * learning_step(case) / count
-    if case.time.end / game_time > MAX_GAMES / case.agents.replicates:
-        raise InputError(
-            f"the agents would play more than {MAX_GAMES:.0e} games; lower time.end, agents.count "
-            "or agents.replicates, or raise learning.step"
-        )
+    _check_size(case)
+    turn, wanted = games_per_turn(case), case.times
+    game_time = 2 * learning_step(case) / case.agents.count
     games = turn * np.rint(wanted / (turn * game_time)).astype(np.int64)
     if not games[-1]:
         problem = f"comes before the first game, at t = {turn * game_time:.6g}"
@@ -55,21 +53,36 @@ def schedule(case: Case) -> tuple[Ints, Floats]:
     return games, times[first]
 
 
+def _check_size(case: Case) -> None:
+    count, replicates, snapshots = case.agents.count, case.agents.replicates, len(case.times)
+    if count > (most := min(MAX_AGENTS, MAX_STIMULI // case.action_count)):
+        raise InputError(f"must be at most {most:,} for this game", "agents.count")
+    if replicates > (most := min(MAX_REPLICATES, MAX_RECORDS // (snapshots * case.action_count))):
+        problem = f"must be at most {most:,} with {snapshots} snapshots"
+        raise InputError(problem, "agents.replicates")
+    if replicates * count * case.time.end > 2 * learning_step(case) * MAX_GAMES:
+        raise InputError(
+            f"the agents would play more than {MAX_GAMES:.0e} games; lower time.end, agents.count "
+            "or agents.replicates, or raise learning.step"
+        )
+
+
 def update_rule(case: Case) -> Rule:
     """Harley's rule, s ← (1 − μh) s + μh r + h A[own][other] e_own."""
     step = learning_step(case)
     forgotten = case.learning.memory_decay * step
-    inflow = forgotten * case.residuals
-    # A valid case has no negative reward, except by rounding.
-    rewards = np.maximum(inflow[:, None] + step * case.payoffs, 0).ravel()
-    gains = np.append(inflow, rewards)
-    if np.any((gains > 0) & (gains < SMALLEST_GAIN)):
+    size = case.action_count
+    rewards = step * case.payoffs[:, :, None] * np.eye(size)[:, None, :]
+    # A valid case has no negative gain, except by rounding.
+    gains = np.maximum(forgotten * case.residuals + rewards, 0).ravel()
+    scales = np.append(gains[gains > 0], case.initial.bounds[1].max())
+    if scales.min() < SMALLEST_SCALE or scales.max() > LARGEST_SCALE:
         raise InputError(
-            f"a game would add less than {SMALLEST_GAIN:g} to a stimulus; set such payoffs and "
-            "residuals to zero, or use larger units"
+            f"agents need the initial stimuli, and whatever a game adds to them, between "
+            f"{SMALLEST_SCALE:g} and {LARGEST_SCALE:g}; change the units, or make tiny values zero"
         )
-    unrolled = case.action_count <= MAX_UNROLLED_ACTIONS
-    return Rule(1 - forgotten, tuple(inflow.tolist()) if unrolled else inflow, rewards)
+    actions = tuple(range(size)) if size <= MAX_UNROLLED_ACTIONS else np.arange(size)
+    return Rule(actions, 1 - forgotten, gains, can_fade=forgotten > 0 and not gains.all())
 
 
 class Population:
@@ -87,7 +100,7 @@ class Population:
         self.games = 0
         self._rule, self._streams = rule, (new_stream(seeds[1]), new_stream(seeds[2]))
         in_rounds = agents.matching == "rounds"
-        self._players = np.arange(agents.count, dtype=np.uint32) if in_rounds else None
+        self._players = np.arange(agents.count + AHEAD, dtype=np.uint32) if in_rounds else None
 
     def play(self, games: int) -> None:
         """Play more games; in rounds, a multiple of `games_per_turn`."""

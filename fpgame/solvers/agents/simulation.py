@@ -9,7 +9,7 @@ import numba
 import numpy as np
 
 from fpgame.common import Floats, Ints, Progress, silent
-from fpgame.errors import InputError, RunError
+from fpgame.errors import InputError
 from fpgame.model.case import Case
 from fpgame.model.solution import Solution
 from fpgame.solvers.agents.census import Portrait, strategy_statistics
@@ -22,9 +22,6 @@ from fpgame.solvers.agents.population import (
     update_rule,
 )
 
-MAX_REPLICATES = 100_000
-MAX_RECORDS = 50_000_000
-"""Replicates times snapshots times actions."""
 STRETCH = 2**23
 """Games times actions between two looks at whether to stop: a few hundredths of a second."""
 
@@ -49,18 +46,12 @@ def simulate(
     `threads` defaults to NUMBA_NUM_THREADS, or else to all cores. `watch` runs on those threads.
     """
     case = case if case.method == "agents" else case.using("agents")
-    rule, (games, times) = update_rule(case), schedule(case)
-    replicates = case.agents.replicates
-    if replicates > (most := min(MAX_REPLICATES, MAX_RECORDS // (len(times) * case.action_count))):
-        problem = f"must be at most {most:,} with {len(times)} snapshots"
-        raise InputError(problem, "agents.replicates")
+    (games, times), rule, replicates = schedule(case), update_rule(case), case.agents.replicates
     portrait = Portrait(case, len(times)) if density else None
     statistics = np.empty((3, replicates, len(times), case.action_count))
 
     def record(replicate: int, snapshot: int, stimuli: Floats) -> None:
-        statistics[:, replicate, snapshot] = found = strategy_statistics(stimuli, rule.inflow)
-        if not abs(found[0].sum() - 1) < 1e-6:
-            raise RunError(f"stimuli overflow by t = {times[snapshot]:g}; use smaller payoffs")
+        statistics[:, replicate, snapshot] = strategy_statistics(stimuli)
         if portrait and replicate == 0:
             portrait.record(snapshot, stimuli)
         if watch:
@@ -91,7 +82,8 @@ def _standard_errors(statistics: Floats, count: int) -> Floats:
     if (replicates := statistics.shape[1]) > 1:
         return np.asarray(statistics[:2].std(axis=1, ddof=1) / np.sqrt(replicates))
     _, variance, fourth = statistics[:, 0]
-    return np.sqrt(np.array([variance, np.maximum(fourth - variance**2, 0)]) / (count - 1))
+    spreads = np.array([variance, np.maximum(fourth - variance**2, 0)])
+    return np.asarray(np.sqrt(spreads / (count - 1)))
 
 
 def _run_replicates(

@@ -1,81 +1,115 @@
-"""Random numbers inside compiled loops: SFC64, word for word as NumPy's, with its state in registers."""
+"""Random numbers for compiled loops, and the unbiased draws of who meets whom.
 
-from typing import TypeAlias
+A stream is `LANES` SFC64 generators, each the same as NumPy's, that advance together in vector
+registers. Its words wait in a buffer, so their order does not depend on how many are asked for.
+"""
+
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from fpgame.compiled import compiled
 
-Stream: TypeAlias = NDArray[np.uint64]
-"""The four words of a generator, as they are kept between calls."""
-State: TypeAlias = tuple[np.uint64, np.uint64, np.uint64, np.uint64]
+Words: TypeAlias = NDArray[np.uint64]
 Players: TypeAlias = NDArray[np.uint32]
 """Agents in the order of play: the first meets the second, the third the fourth, and so on."""
 
 U64 = np.uint64
 HALF, LOW_HALF = U64(32), U64(2**32 - 1)
+LANES, BUFFER = 64, 1024
+
+
+class Stream(NamedTuple):
+    state: Words
+    """Four rows of `LANES` words, flattened."""
+    buffer: Words
+    used: NDArray[np.int64]
 
 
 def new_stream(seed: np.random.SeedSequence) -> Stream:
-    return np.array(np.random.SFC64(seed).state["state"]["state"])
+    state = np.random.PCG64DXSM(seed).random_raw(4 * LANES)
+    return Stream(state, np.empty(BUFFER, U64), np.array([BUFFER]))
 
 
 @compiled
-def load(stream: Stream) -> State:
-    return stream[0], stream[1], stream[2], stream[3]
+def _advance(state: Words, words: Words) -> None:
+    for lane in range(LANES):
+        a, b, c = state[lane], state[LANES + lane], state[2 * LANES + lane]
+        word = a + b + state[3 * LANES + lane]
+        state[lane] = b ^ b >> U64(11)
+        state[LANES + lane] = c + (c << U64(3))
+        state[2 * LANES + lane] = (c << U64(24) | c >> U64(40)) + word
+        state[3 * LANES + lane] += U64(1)
+        words[lane] = word
 
 
 @compiled
-def store(stream: Stream, state: State) -> None:
-    stream[0], stream[1], stream[2], stream[3] = state
+def take(stream: Stream, most: int) -> Words:
+    """The next words: `most` of them, or fewer where the buffer ends."""
+    state, buffer, used = stream
+    if used[0] == BUFFER:
+        for start in range(0, BUFFER, LANES):
+            _advance(state, buffer[start:])
+        used[0] = 0
+    words = buffer[used[0] : used[0] + most]
+    used[0] += len(words)
+    return words
 
 
 @compiled
-def next_word(state: State) -> tuple[np.uint64, State]:
-    a, b, c, counter = state
-    word = a + b + counter
-    rotated = c << U64(24) | c >> U64(40)
-    return word, (b ^ b >> U64(11), c + (c << U64(3)), rotated + word, counter + U64(1))
-
-
-@compiled
-def next_uniform(state: State) -> tuple[float, State]:
+def uniform(word: np.uint64) -> float:
     """A number in [0, 1) with 53 random bits."""
-    word, state = next_word(state)
-    return float(np.int64(word >> U64(11))) * 2.0**-53, state
+    return float(np.int64(word >> U64(11))) * 2.0**-53
 
 
 @compiled
-def _index(bits: np.uint64, bound: np.uint64) -> tuple[np.uint64, bool]:
-    """Lemire's map from 32 bits to below `bound`, and whether to keep it so that all are as likely."""
-    product = bits * bound
-    rest = product & LOW_HALF
-    return product >> HALF, bool(rest >= bound or rest >= (U64(1) << HALF) % bound)
+def index_below(bound: int, bits: np.uint64) -> tuple[np.uint64, np.uint64]:
+    """Lemire's map of 32 bits to an index, and what is left over."""
+    product = bits * (U64(bound) & LOW_HALF)
+    return product >> HALF, product & LOW_HALF
+
+
+@compiled
+def is_fair(bound: int, rest: np.uint64) -> bool:
+    """Whether to keep an index, so that all of them are equally likely."""
+    return bool(rest >= U64(bound) or rest >= (U64(1) << HALF) % U64(bound))
+
+
+@compiled
+def _seat(players: Players, game: int, count: int, word: np.uint64) -> tuple[np.uint64, np.uint64]:
+    first, first_rest = index_below(count, word >> HALF)
+    second, second_rest = index_below(count - 1, word & LOW_HALF)
+    players[U64(2 * game)], players[U64(2 * game + 1)] = first, second + U64(second >= first)
+    return first_rest, second_rest
 
 
 @compiled
 def draw_pairs(stream: Stream, count: int, players: Players) -> None:
     """Fill `players` with independent, uniform pairs of different agents."""
-    state, filled = load(stream), U64(0)
-    while filled < U64(len(players)):
-        word, state = next_word(state)
-        first, first_is_fair = _index(word >> HALF, U64(count))
-        second, second_is_fair = _index(word & LOW_HALF, U64(count - 1))
-        if first_is_fair and second_is_fair:
-            players[filled], players[filled + U64(1)] = first, second + U64(second >= first)
-            filled += U64(2)
-    store(stream, state)
+    while len(players):
+        words, smallest = take(stream, len(players) // 2), np.uint32(LOW_HALF)
+        # Rejections are rare, and a loop that counts on there being none runs in vector registers.
+        for game in range(len(words)):
+            first_rest, second_rest = _seat(players, game, count, words[game])
+            smallest = min(smallest, np.uint32(first_rest), np.uint32(second_rest))
+        seated = len(words)
+        if smallest < count:
+            seated = 0
+            for word in words:
+                first_rest, second_rest = _seat(players, seated, count, word)
+                if is_fair(count, first_rest) and is_fair(count - 1, second_rest):
+                    seated += 1
+        players = players[2 * seated :]
 
 
 @compiled
 def shuffle(stream: Stream, players: Players) -> None:
     """Fisher–Yates."""
-    state, left = load(stream), U64(len(players))
-    while left > U64(1):
-        word, state = next_word(state)
-        chosen, is_fair = _index(word >> HALF, left)
-        if is_fair:
-            left -= U64(1)
-            players[left], players[chosen] = players[chosen], players[left]
-    store(stream, state)
+    last = len(players) - 1
+    while last > 0:
+        for word in take(stream, last):
+            chosen, rest = index_below(last + 1, word >> HALF)
+            if is_fair(last + 1, rest):
+                players[U64(last)], players[chosen] = players[chosen], players[U64(last)]
+                last -= 1
