@@ -15,15 +15,18 @@ _EQUATIONS = {
 }
 
 
-def report_solution(solution: Solution, folder: Path, as_json: bool) -> None:
+def report_solution(
+    solution: Solution, folder: Path, as_json: bool, stationary: bool = False
+) -> None:
     """Print the final state, how it was found and how far to trust it."""
     if as_json:
-        print_json(_final_state(solution) | {"folder": folder})
+        print_json(_final_state(solution) | {"stationary": stationary, "folder": folder})
         return
     moments = solution.mean_strategy[-1], solution.strategy_variance[-1]
     rows = list(zip(solution.case.actions, *moments, strict=True))
+    when = f"{'Stationary by' if stationary else 'At'} t = {solution.times[-1]:g}"
     show(
-        Table(["action", "mean strategy", "variance"], rows, f"At t = {solution.times[-1]:g}"),
+        Table(["action", "mean strategy", "variance"], rows, when),
         "",
         f"method    {_method(solution)}",
         f"equation  {_EQUATIONS[solution.equation]}",
@@ -51,9 +54,10 @@ def _final_state(solution: Solution) -> dict[str, object]:
         "steps": solution.steps,
     }
     state |= {name: values[-1] for name, values in series.items() if values is not None}
-    has_population = solution.grid is not None or solution.cloud is not None
-    if has_population and (density := solution.snapshot(-1).density) is not None:
-        state["min_density"] = density.min()
+    if solution.min_density is not None:
+        state["min_density"] = solution.min_density
+    elif solution.cloud is not None and solution.cloud.log_density is not None:
+        state["min_density"] = np.exp(solution.cloud.log_density.min())
     return state
 
 
@@ -82,6 +86,8 @@ def _density(solution: Solution) -> str:
         return "known at points only; the exported cells are a histogram of them"
     if solution.method == "agents":
         return "a histogram of the agents"
+    if (least := solution.min_density or 0) < 0:
+        return f"NEGATIVE in places, down to {least:.2g}; the scheme muscl never is"
     if solution.resolved.all():
         return "resolved at every snapshot"
     missed = np.flatnonzero(~solution.resolved)

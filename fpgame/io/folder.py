@@ -63,7 +63,9 @@ def _publish(staging: Path, backup: Path, folder: Path, stale: Iterable[str]) ->
     _refuse_clashes(folder, written, manifest)
     outdated = {file.name for glob in stale for file in folder.glob(glob) if _ours(file, manifest)}
     kept = {name: digest for name, digest in manifest.items() if name not in outdated}
-    (staging / MANIFEST).write_text(json.dumps({"sha256": kept | written}, indent=1))
+    (staging / MANIFEST).write_text(
+        json.dumps({"sha256": kept | written}, indent=1, sort_keys=True)
+    )
 
     leaving = [name for name in {*outdated, *written, MANIFEST} if (folder / name).exists()]
     moves = [(folder / name, backup / name) for name in leaving]

@@ -31,7 +31,8 @@ def write_paraview(solution: Solution, folder: Path, progress: Progress = silent
         for index, name in enumerate(files):
             snapshot = snapshot_at(index)
             grid = _vertices(snapshot) if snapshot.mesh is None else _cells(snapshot)
-            meshio.vtu.write(folder / name, grid, header_type="UInt64")
+            # Compressing would halve the size, and take longer than the solve.
+            meshio.vtu.write(folder / name, grid, compression=None, header_type="UInt64")
             progress((done + (index + 1) / len(files)) / len(series))
         _write_listing(folder / listing, solution.times, files)
 

@@ -110,7 +110,9 @@ def _named_actions(solution: Solution) -> list[int]:
 
 def _draw_over_time(axes: Axes, solution: Solution, values: Floats) -> None:
     times, named = solution.times, _named_actions(solution)
-    marker = "o" if len(times) < 8 else ""
+    # Where the lines between snapshots are a poor guide, the snapshots are marked.
+    jumps = np.abs(np.diff(solution.mean_strategy, axis=0)).max(initial=0) > 0.15
+    marker = "." if len(times) < 8 or jumps else ""
     if len(named) < values.shape[1]:
         others = axes.plot(times, np.delete(values, named, axis=1), color="0.8", marker=marker)
         others[0].set_label("other actions")

@@ -19,8 +19,8 @@ SHADES = ScalarMappable(
 MOST_DOTS = 4096
 UNSEEN = 1e-3
 """The mass that may lie beyond each side of the window before it is padded."""
-NARROWEST = 1e-3
-"""The smallest window, as a share of the total stimulus."""
+POINTLIKE = 1e-3
+"""A population narrower than this share of its total stimulus is shown with its surroundings."""
 
 
 def shaded(solution: Solution, index: int) -> bool:
@@ -49,13 +49,14 @@ def draw_population(axes: Axes, solution: Solution, index: int) -> None:
     pair = np.sort(np.argsort(-solution.mean_strategy[-1], kind="stable")[:2])
     sample = members(solution, index, MOST_DOTS)
     window = _window(sample, pair)
-    if not shaded(solution, index):
-        collapsed = np.all(np.ptp(sample[:, pair], axis=0) < np.ptp(window, axis=0) / 20)
+    collapsed = np.all(np.ptp(sample[:, pair], axis=0) < np.ptp(window, axis=0) / 20)
+    if collapsed or not shaded(solution, index):
         size = 30 if collapsed else np.clip(2000 / len(sample), 1.5, 30)
         x, y = sample[:, pair].T
         axes.scatter(x, y, s=size, color=COLORS[0], linewidths=0, clip_on=False)
     elif solution.case.action_count == 2:
-        _shade_cells(axes, solution.snapshot(index))
+        narrowest = np.linalg.eigvalsh(np.cov((sample / np.ptp(window, axis=0)).T))[0]
+        _shade_cells(axes, solution.snapshot(index), thin=bool(narrowest < 0.005**2))
     else:
         crowd = members(solution, index, 200_000)[:, pair]
         counts, *edges = np.histogram2d(crowd[:, 0], crowd[:, 1], 48, window.T.tolist())
@@ -67,7 +68,9 @@ def draw_population(axes: Axes, solution: Solution, index: int) -> None:
     first, second = (f"stimulus {plain(solution.case.actions[k])}" for k in pair)
     axes.set(xlim=window[:, 0], ylim=window[:, 1], xlabel=first, ylabel=second)
     axes.locator_params(nbins=3)
-    axes.ticklabel_format(useOffset=False, scilimits=(-3, 4))
+    for axis in (axes.xaxis, axes.yaxis):
+        axis.set_major_formatter("{x:.5g}")
+    axes.set_box_aspect(0.9)
     axes.tick_params(labelsize="small")
 
 
@@ -78,19 +81,24 @@ def _as_points(solution: Solution, index: int) -> Snapshot:
 def _window(sample: Floats, pair: Ints) -> Floats:
     """The lower and the upper corner of the view."""
     lower, upper = np.quantile(sample[:, pair], [UNSEEN, 1 - UNSEEN], axis=0)
-    narrowest = max(NARROWEST * sample.mean(axis=0).sum(), 1e-200)
-    reach = np.maximum(0.7 * (upper - lower), narrowest)
+    width, total = upper - lower, max(sample.mean(axis=0).sum(), 1e-200)
+    reach = 0.7 * np.maximum(
+        width, width.max() / 20 if width.max() > POINTLIKE * total else total / 5
+    )
     return np.array([np.maximum((lower + upper) / 2 - reach, 0), (lower + upper) / 2 + reach])
 
 
-def _shade_cells(axes: Axes, snapshot: Snapshot) -> None:
+def _shade_cells(axes: Axes, snapshot: Snapshot, thin: bool) -> None:
     assert snapshot.mesh is not None and snapshot.density is not None
     shares, start = snapshot.density / snapshot.density.max(), 0
     for cells in snapshot.mesh.cells.values():
         share, start = shares[start : start + len(cells)], start + len(cells)
-        seen = share > 1 / SHADES.cmap.N
+        seen = np.argsort(share)[np.count_nonzero(share < 1 / SHADES.cmap.N) :]
         corners, colors = snapshot.mesh.points[cells[seen]], SHADES.to_rgba(share[seen])
-        axes.add_collection(PolyCollection(corners, facecolors=colors, antialiaseds=False))
+        # Outlines, with the densest cells on top, show a density that is thinner than a pixel.
+        outline = 1.5 if thin else 0
+        polygons = PolyCollection(corners, color=colors, linewidths=outline, antialiaseds=thin)
+        axes.add_collection(polygons, autolim=False)
 
 
 def _draw_drift(

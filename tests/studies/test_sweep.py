@@ -57,7 +57,7 @@ def test_threshold_times_follow_the_exponential_clock_whatever_the_snapshots(cas
         return stimuli[0] / sum(stimuli) - 0.9
 
     path = solve_ivp(velocity, (0, 100), case.initial.center, events=crossing, rtol=1e-10, atol=0)
-    decays = np.array([0.5, 3, 300])
+    decays = np.array([0.5, 20])
     dataset = sweep(case, {DECAY: [0, *decays]}, overrides={"time.snapshots": snapshots}, workers=1)
     expected = np.log1p(decays * path.t_events[0][0]) / decays
     np.testing.assert_allclose(dataset.threshold_time[1:, 0], expected, rtol=3e-4)

@@ -32,4 +32,4 @@ def command(
         solution = (dispatch.stationary if stationary else dispatch.solve)(case, progress)
     with progress_bar("writing") as progress:
         write_results(solution, folder, gif=gif, progress=progress)
-    report_solution(solution, folder, as_json)
+    report_solution(solution, folder, as_json, stationary)

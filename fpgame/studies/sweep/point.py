@@ -37,6 +37,7 @@ def measure(case: Case, threads: int, threshold: float, expected_version: str) -
         "mean_strategy": solution.mean_strategy[-1].tolist(),
         "strategy_variance": solution.strategy_variance[-1].tolist(),
         "threshold_time": crossings,
+        "method": solution.method,
         "mean_error": np.nan if errors is None else float(np.max(errors[-1])),
     }
 

@@ -32,6 +32,7 @@ _BY_ACTION = {
 }
 _BY_POINT = {
     "mean_error": "estimated error of the final mean; for agents, its standard error",
+    "method": "the method that solved the point",
     "failure": "why the point failed; empty if it did not",
 }
 
@@ -102,7 +103,7 @@ class _Results:
         self._arrays: dict[str, Any] = {
             **{name: np.full((plan.size, len(plan.actions)), np.nan) for name in _BY_ACTION},
             "mean_error": np.full(plan.size, np.nan),
-            "failure": np.full(plan.size, "", dtype=object),
+            **{name: np.full(plan.size, "", dtype=object) for name in ("method", "failure")},
         }
         self._done = 0
 

@@ -1,0 +1,175 @@
+import csv
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from fpgame.cli.terminal import print_json, progress_bar
+from fpgame.errors import RunError
+from fpgame.io import results
+from fpgame.io.case_file import example_names, load_case
+from fpgame.plots.style import blank_figure
+from fpgame.solvers import dispatch
+
+QUICK = ["run", "residuals", "--set", "initial.shape=point", "--out", "out"]
+NAMES = ['=<鷹> & "$x^$"', "[red]ястреб"]
+
+
+@pytest.fixture
+def no_figure(monkeypatch):
+    monkeypatch.setattr(results, "overview", lambda solution: blank_figure(1, 1))
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir()}
+
+
+def test_run_prints_json_and_writes_its_files(cli, tmp_path):
+    outcome = cli("run", "residuals", "--json", "--set", "time.snapshots=3", "--gif")
+    assert (outcome.status, outcome.stderr) == (0, "")
+    final = outcome.json
+    assert (final["method"], final["equation"], final["time"]) == ("fipy", "first-order", 4)
+    assert final["mean_strategy"] == pytest.approx([0.49483, 0.50517], abs=2e-5)
+    assert final["strategy_variance"] == pytest.approx([0.00098] * 2, rel=0.01)
+    assert final["mass"] == pytest.approx(1, abs=1e-12) and final["min_density"] >= 0
+    folder = tmp_path / "results" / "residuals" / "run"
+    assert contents(folder).keys() == {
+        *[".fpgame.json", "result.nc", "series.csv", "overview.png", "density.gif", "density.pvd"],
+        *["density_0000.vtu", "density_0001.vtu", "density_0002.vtu"],
+    }
+    assert Image.open(folder / "density.gif").n_frames == 3
+    with (folder / "series.csv").open() as stream:
+        rows = list(csv.DictReader(stream))
+    assert [float(row["time"]) for row in rows] == [0, 2, 4]
+    assert float(rows[-1]["mean[1]"]) == final["mean_strategy"][0]
+
+
+def test_the_summary_keeps_names_as_text_and_says_what_to_trust(cli, no_figure):
+    changes = ["--set", f"game.actions={NAMES}", "--set", "solver.cells=16"]
+    text = cli("run", "residuals-long", *changes).stdout
+    for expected in [*NAMES, "fipy (muscl, 256 cells", "first order", "in the mean", "unresolved"]:
+        assert expected in text
+
+
+def test_a_negative_density_is_said_in_words(cli, no_figure, monkeypatch):
+    solution = dispatch.solve(load_case("residuals", {"time.end": 0.1, "time.snapshots": 2}))
+    solution.grid.mass[0, 0] = -1e-9
+    monkeypatch.setattr(dispatch, "solve", lambda case, progress: solution)
+    assert "NEGATIVE" in cli("run", "residuals").stdout
+    assert cli("run", "residuals", "--json").json["min_density"] < 0
+
+
+def test_stationary_reports_what_the_stationary_solver_found(cli, no_figure, monkeypatch):
+    def settle(case, progress):
+        return dispatch.solve(case.replace({"time.end": 7}))
+
+    monkeypatch.setattr(dispatch, "stationary", settle)
+    assert "Stationary by t = 7" in cli(*QUICK, "--stationary").stdout
+
+
+def test_export_writes_what_run_wrote(cli, tmp_path, no_figure):
+    ran = cli(*QUICK, "--json").json
+    assert cli("export", "out/result.nc", "--out", "again", "--json").json == ran | {
+        "folder": "again"
+    }
+    first, second = contents(tmp_path / "out"), contents(tmp_path / "again")
+    assert {name for name in first if first[name] != second.get(name)} == {
+        ".fpgame.json",
+        "result.nc",
+    }
+    (tmp_path / "out" / "density.pvd").unlink()
+    assert cli("export", "out").status == 0
+    assert contents(tmp_path / "out") == first
+
+
+def test_a_rerun_leaves_nothing_stale_and_keeps_the_users_files(cli, tmp_path, no_figure):
+    cli(*QUICK)
+    (tmp_path / "out" / "density_mine.vtu").write_text("mine")
+    assert cli("run", "residuals", "--set", "time.snapshots=2", "--out", "out").status == 0
+    series = {file.name for file in (tmp_path / "out").glob("*.[pv][vt][du]")}
+    assert series == {"density.pvd", "density_0000.vtu", "density_0001.vtu", "density_mine.vtu"}
+
+
+def test_a_clash_is_reported_before_solving(cli, tmp_path, monkeypatch):
+    (tmp_path / "out").mkdir()
+    (tmp_path / "out" / "series.csv").write_text("mine")
+    monkeypatch.setattr(dispatch, "solve", lambda *arguments: pytest.fail("it solved"))
+    outcome = cli(*QUICK)
+    assert outcome.status == 2 and "series.csv" in outcome.stderr
+    assert contents(tmp_path / "out") == {"series.csv": b"mine"}
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (KeyboardInterrupt(), 130, ""),
+        (RunError("[red]no"), 1, "error: [red]no"),
+        (OSError(28, "No space left"), 1, "error: [Errno 28] No space left"),
+    ],
+)
+def test_a_failed_run_leaves_earlier_results_whole(
+    cli, tmp_path, monkeypatch, no_figure, error, status, message
+):
+    def fail(solution):
+        raise error
+
+    cli(*QUICK)
+    before = contents(tmp_path / "out")
+    monkeypatch.setattr(results, "overview", fail)
+    outcome = cli(*QUICK, "--set", "time.end=1", "--json")
+    assert (outcome.status, outcome.stdout, outcome.stderr.strip()) == (status, "", message)
+    assert contents(tmp_path / "out") == before
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "residual"], "did you mean 'residuals'"),
+        (["run", "residuals", "--set", "time.end=-1"], "time.end"),
+        (["run", "residuals", "--set", "time.end"], "SECTION.KEY=VALUE"),
+        (["run", "residuals", "--set", "initial.center=[1,"], "not a TOML value"),
+        (["export", "nothing.nc"], "does not exist"),
+        (["examples", "fadin"], "did you mean 'fading'"),
+    ],
+)
+def test_bad_input_gets_one_line_and_status_2(cli, tmp_path, arguments, message):
+    outcome = cli(*arguments, "--json")
+    assert (outcome.status, outcome.stdout, outcome.stderr.count("\n")) == (2, "", 1)
+    assert message in outcome.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_examples_are_listed_printed_and_copied(cli, tmp_path):
+    listing = cli("examples").stdout
+    assert all(name in listing for name in [*example_names(), "hawk-dove"])
+    (tmp_path / "mine.toml").write_text(cli("examples", "Fading").stdout, encoding="utf-8")
+    assert (
+        cli("examples", "fading", "--out", "copies", "--json").json["examples"][0]["name"]
+        == "fading"
+    )
+    assert load_case("mine.toml") == load_case("copies/fading.toml") == load_case("fading")
+
+
+def test_json_is_strict(capsys):
+    print_json({"a": np.array([1, np.nan]), "b": [{"c": (np.float64("inf"), np.True_)}]})
+    assert capsys.readouterr().out == '{"a": [1.0, null], "b": [{"c": [null, true]}]}\n'
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_progress_shows_only_on_a_terminal(capsys, monkeypatch, terminal):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    with progress_bar("[red]label") as progress:
+        progress(0.5)
+    output = capsys.readouterr()
+    assert (output.out, "[red]label" in output.err, "50%" in output.err) == ("", terminal, terminal)
+
+
+def test_help_imports_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "fpgame", "--help"]
+    process = subprocess.run(command, capture_output=True, text=True, check=True)
+    imported = {line.split("|")[-1].strip() for line in process.stderr.splitlines()}
+    assert "typer" in imported and "sweep" in process.stdout
+    assert not imported & {"fipy", "numba", "xarray", "matplotlib", "scipy", "nashpy", "meshio"}

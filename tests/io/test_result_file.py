@@ -1,0 +1,110 @@
+import dataclasses
+import json
+
+import h5py
+import numpy as np
+import pytest
+import xarray
+
+from fpgame.errors import InputError
+from fpgame.io.case_file import load_case
+from fpgame.io.result_file import load_result, save_result
+from fpgame.model.initial import Density
+from fpgame.model.mesh import Mesh
+from fpgame.solvers.dispatch import solve
+
+SHORT = {"time.end": 0.1, "time.snapshots": 3}
+AGENTS = {"solver.method": "agents", "learning.step": 0.01, "agents.count": 99}
+SAMPLES = {"shape": "samples", "stimuli": [[1, 2], [0.1, 1 / 3], [0, 1]]}
+POINT = {"shape": "point", "center": [1, 1]}
+
+
+def mixed_mesh():
+    grid = Mesh.grid([np.linspace(0, 4, 25)] * 2)
+    whole, halved = np.split(grid.cells["quad"], 2)
+    triangles = np.concatenate([halved[:, [0, 1, 2]], halved[:, [0, 2, 3]]])
+    return Mesh(grid.points, {"triangle": triangles, "quad": whole})
+
+
+def assert_same(loaded, original):
+    if dataclasses.is_dataclass(original) and not isinstance(original, Mesh):
+        for field in dataclasses.fields(original):
+            assert_same(getattr(loaded, field.name), getattr(original, field.name))
+    elif isinstance(original, np.ndarray):
+        np.testing.assert_array_equal(loaded, original, strict=True)
+    else:
+        assert loaded == original
+
+
+@pytest.mark.parametrize(
+    ("example", "changes"),
+    [
+        ("residuals", {"solver.cells": 16, "game.actions": ['<鷹> & "$', "=[red]"]}),
+        ("three-cycle", {"solver.cells": 10}),
+        ("diffusion", {"solver.cells": 24}),
+        ("residuals", {"solver.mesh": mixed_mesh()}),
+        ("residuals", {"solver.method": "characteristics"}),
+        ("residuals", AGENTS | {"agents.replicates": 2, "agents.seed": 2**70}),
+        ("six-actions", AGENTS),
+        ("residuals", {"initial": SAMPLES, "time.snapshots": [0.1]}),
+        (
+            "residuals",
+            {
+                "initial": {
+                    "shape": "mixture",
+                    "components": [s | {"weight": 1} for s in (SAMPLES, POINT)],
+                }
+            },
+        ),
+    ],
+)
+def test_a_result_loads_back_whole(tmp_path, example, changes):
+    solution = solve(load_case(example).replace(SHORT | changes))
+    save_result(solution, tmp_path / "result.nc")
+    assert_same(load_result(tmp_path), solution)
+
+
+def test_a_function_is_left_out_and_its_solution_is_kept(tmp_path):
+    start = Density(function=lambda stimuli: stimuli[:, 0], lower=[1, 1], upper=[2, 2])
+    case = load_case("residuals", SHORT).replace({"initial": start}).using("characteristics")
+    save_result(solution := solve(case), tmp_path / "a.nc")
+    loaded = load_result(tmp_path / "a.nc")
+    assert loaded.case.initial.function is None
+    assert_same(loaded.cloud, solution.cloud)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    solution = solve(load_case("residuals", SHORT).replace({"initial": POINT}))
+    save_result(solution, tmp_path / "result.nc")
+    return tmp_path / "result.nc"
+
+
+def test_the_file_describes_itself_to_xarray(saved):
+    dataset = xarray.load_dataset(saved)
+    assert dataset.mean_strategy.sel(time=0, action="2") == 0.5
+    assert (dataset.format_version, dataset.method) == (1, "characteristics")
+    assert dataset.equation == "first-order"
+    assert json.loads(dataset.case)["game"]["payoffs"] == [[1, 4], [2, 2]]
+    assert json.loads(dataset.versions)["numpy"] == np.__version__
+
+
+def test_a_newer_format_asks_for_an_upgrade(saved):
+    with h5py.File(saved, "r+") as file:
+        file.attrs["format_version"] = 2
+    with pytest.raises(InputError, match=r"format version 2.*upgrade"):
+        load_result(saved)
+
+
+@pytest.mark.parametrize("fault", ["text", "empty", "truncated", "digit", "foreign", "missing"])
+def test_other_files_get_a_clear_message(saved, fault):
+    content, mean = saved.read_bytes(), load_result(saved).mean_strategy
+    saved.unlink()
+    if fault == "foreign":
+        xarray.Dataset({"x": ("x", [1.0])}).to_netcdf(saved, engine="h5netcdf")
+    elif fault != "missing":
+        changed = content.replace(mean.tobytes(), (mean + 1e-3).tobytes())
+        faults = {"text": b"time,m", "empty": b"", "truncated": content[:-999], "digit": changed}
+        saved.write_bytes(faults[fault])
+    with pytest.raises(InputError, match="that `fpgame run` wrote"):
+        load_result(saved)
