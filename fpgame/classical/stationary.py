@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import reduce
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -43,7 +44,7 @@ def _log_transitions(game: Game, options: Options) -> Floats:
             move = np.where(others_stay, move - np.log(game.players), -np.inf)
         moves.append(move)
     combine = np.logaddexp if options.schedule == "random" else np.add
-    return np.asarray(combine.reduce(moves))
+    return np.asarray(reduce(combine, moves))
 
 
 def _log_stationary(steps: Floats) -> Floats:

@@ -46,14 +46,15 @@ def _label_columns(table: Numbers) -> tuple[list[Sequence[str]], Floats, Sequenc
 
 
 def _lists_players_across(rows: Sequence[str], columns: Sequence[str], game: Game) -> bool:
-    def has_words(labels: Sequence[str]) -> bool:
-        return not all(map(str.isdecimal, labels))
-
     actions = [name for names in game.actions for name in names]
-    if has_words(columns) and _names_any(columns, actions):
+    if _has_words(columns) and _names_any(columns, actions):
         return False
-    named_rows = has_words(rows) and _names_any(rows, actions)
-    return named_rows or (has_words(columns) and all(map(_player_number, columns)))
+    named_rows = _has_words(rows) and _names_any(rows, actions)
+    return named_rows or (_has_words(columns) and all(map(_player_number, columns)))
+
+
+def _has_words(labels: Sequence[str]) -> bool:
+    return not all(map(str.isdecimal, labels))
 
 
 def _names_any(labels: Sequence[str], names: Sequence[str]) -> bool:
@@ -75,15 +76,6 @@ def _player_order(labels: Sequence[str], players: int) -> list[int]:
     return list(map(numbers.index, sorted(numbers)))
 
 
-def _in_action_order(labels: Sequence[str], counts: Floats, names: Sequence[str]) -> Floats:
-    if len(counts) != len(names) or np.isnan(counts).any():
-        raise InputError(f"{counts.tolist()} should be one count for each of {list(names)}")
-    from_zero = list(labels) == [str(k) for k in range(len(names))]
-    if _names_any(labels, names) and not from_zero:
-        return counts[label_order(labels, names, "action")]
-    return counts
-
-
 def _from_grid(
     rows: Sequence[str], columns: Sequence[str], values: Floats, game: Game
 ) -> list[Floats]:
@@ -93,8 +85,16 @@ def _from_grid(
         raise InputError(f"has counts for {len(values)} players, but the game has {game.players}")
     counts = []
     for row, names in zip(values[_player_order(rows, game.players)], game.actions, strict=True):
-        length = len(names) if np.isnan(row[len(names) :]).all() else len(row)
-        counts.append(_in_action_order(columns[:length], row[:length], names))
+        given = row[~np.isnan(row)]
+        if len(given) != len(names):
+            raise InputError(f"{given.tolist()} should be one count for each of {list(names)}")
+        if not (rows or columns) and tuple(f"{count:g}" for count in given) == names:
+            raise InputError(f"{','.join(names)} could be a header or counts; label the rows")
+        labels = [label for label, count in zip(columns, row, strict=False) if not np.isnan(count)]
+        # One header cannot name the actions of players whose actions differ.
+        must_match = _has_words(labels) and _has_words(names) and len(set(game.actions)) == 1
+        by_name = must_match or (_names_any(labels, names) and labels[0] != "0")
+        counts.append(given[label_order(labels, names, "action")] if by_name else given)
     return counts
 
 

@@ -158,15 +158,20 @@ def _profile_game(table: Numbers) -> Game:
     players = len(table.label_columns)
     if table.values.shape[1] != players:
         raise InputError(f"{players} columns of actions need {players} columns of payoffs")
-    actions = [list(dict.fromkeys(column)) for column in table.label_columns]
+    columns = list(map(_one_spelling, table.label_columns))
+    actions = [list(dict.fromkeys(column)) for column in columns]
     shape = [len(names) for names in actions]
-    profiles = set(zip(*table.label_columns, strict=True))
+    profiles = set(zip(*columns, strict=True))
     if not len(table.values) == len(profiles) == math.prod(shape):
         raise InputError(f"the actions {actions} need exactly one row for each combination")
     payoffs = np.empty((players, *shape))
     indices = [
-        list(map(names.index, column))
-        for names, column in zip(actions, table.label_columns, strict=True)
+        list(map(names.index, column)) for names, column in zip(actions, columns, strict=True)
     ]
     np.moveaxis(payoffs, 0, -1)[tuple(indices)] = table.values
     return Game(payoffs, actions)
+
+
+def _one_spelling(labels: Sequence[str]) -> list[str]:
+    first: dict[str, str] = {}
+    return [first.setdefault(label.casefold(), label) for label in labels]

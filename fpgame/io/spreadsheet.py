@@ -1,8 +1,8 @@
 """Tables of numbers as people and spreadsheets save them."""
 
 import csv
-import io
 import re
+import unicodedata
 from array import array
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +21,7 @@ _NUMBER = re.compile(
     r"[-+−]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|\d+/0*[1-9]\d*|nan|inf|infinity)",
     re.ASCII | re.IGNORECASE,
 )
+_NUMBER_CELL = re.compile(r'\d[". ]*($|[\t;,|])')
 _DECORATED_NUMBER = re.compile(r"\W*\d[\d\W]*")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _TOTALS = {"total", "totals", "sum", "grand total"}
@@ -46,7 +47,7 @@ def read_numbers(path: str | Path, *, short_rows: bool = False) -> Numbers:
 
     With `short_rows`, rows may end early, and are filled up with NaN.
     """
-    text = read_text(path)
+    text = unicodedata.normalize("NFC", read_text(path))
     try:
         return _parse(text, short_rows)
     except (InputError, csv.Error) as error:
@@ -88,28 +89,28 @@ def _parse(text: str, short_rows: bool) -> Numbers:
 
 def _separator(text: str) -> str:
     """Sniff the last row of numbers, because titles and headers mislead."""
-    lines = (line.strip(" ") for line in reversed(text[-100_000:].split("\n")))
-    numeric = (line for line in lines if line.rstrip(_SEPARATORS + '".')[-1:].isdigit())
-    sample = next((line for line in numeric if not line.startswith("# ")), "")
+    lines = [line.strip(" ") for line in text[-100_000:].split("\n") if not line.startswith("# ")]
+    sample = max(reversed(lines), key=lambda line: bool(_NUMBER_CELL.search(line)), default="")
     sniffer = csv.Sniffer()
     sniffer.preferred = list(_SEPARATORS)
     try:
         return sniffer.sniff(re.sub(r'"[^"]*"', "0", sample), _SEPARATORS).delimiter
     except csv.Error:
         raise InputError(
-            "found no table of numbers at the end of the file; it needs two or more columns, "
-            "separated by commas, semicolons or tabs, and no notes below"
+            "found no table of numbers; it needs two or more columns, "
+            "separated by commas, semicolons or tabs"
         ) from None
 
 
 def _rows(text: str, separator: str) -> Iterator[_Row]:
     """The rows that are neither blank nor comments, without their empty last cells."""
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    lines = (match[0] for match in re.finditer(r".*\n?", text))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = list(map(str.strip, row))
         while cells and not cells[-1]:
             cells.pop()
-        if cells and cells[0] != "#" and not cells[0].startswith("# "):
+        if cells and cells[0][:2] not in ("#", "# "):
             yield reader.line_num, cells
 
 
@@ -134,7 +135,18 @@ def _split_header(rows: list[_Row]) -> tuple[_Row | None, list[_Row]]:
     # An empty corner marks a header even if the labels are numbers.
     if not headers and len(body) > 1 and _indent(body[0][1]) > max(_indent(c) for _, c in body[1:]):
         return body[0], body[1:]
+    if not headers and _starts_with_column_numbers([cells for _, cells in body]):
+        raise InputError(
+            f"line {body[0][0]} could be a header or data; name the columns, or add decimals to it"
+        )
     return (headers[-1] if headers else None), body
+
+
+def _starts_with_column_numbers(rows: list[list[str]]) -> bool:
+    """Whether 0, 1, ... or 1, 2, ... stands above a long table that has no other such row."""
+    first, *rest = rows
+    counts_up = any(first == [str(k + base) for k in range(len(first))] for base in (0, 1))
+    return counts_up and len(rest) > len(first) + 10 and not any("".join(r).isdigit() for r in rest)
 
 
 def _first_number_column(header: _Row | None, body: list[_Row], margin: int) -> int:
@@ -172,20 +184,23 @@ def _values(cells: list[str], lines: Sequence[int], separator: str) -> Floats:
         raise refuse(with_comma[0], "could be one number or two; write one, with a decimal point")
     if with_comma and with_point:
         raise refuse(with_comma[0], f"and {with_point[0]!r} differ in their decimal mark; use one")
-    doubtful = with_comma or (with_point if separator == ";" else [])
+    # Semicolons go with decimal commas, and other separators with decimal points.
+    doubtful = with_point if separator == ";" else with_comma
     if doubtful and all(map(_THOUSANDS.fullmatch, doubtful)):
         raise refuse(
             doubtful[0], "could have a decimal or a thousands mark; add a last 0 or drop the mark"
         )
     values = np.fromiter(map(_number, cells), np.float64, len(cells))
     if not np.isfinite(values).all():
-        raise refuse(cells[np.isfinite(values).argmin()], "is not a plain, finite number")
+        cell = cells[np.isfinite(values).argmin()]
+        raise refuse(cell, "is not a plain, finite number; labels go above or left of the numbers")
     return values.reshape(len(lines), -1)
 
 
 def _number(cell: str) -> float:
     """The cell's value, or NaN."""
-    if _NUMBER.fullmatch(cell):
+    try:
+        return np.nan if "_" in cell else float(cell.replace(",", "."))
+    except ValueError:
         numerator, _, denominator = cell.replace(",", ".").replace("−", "-").partition("/")
-        return float(numerator) / float(denominator or 1)
-    return np.nan
+        return np.nan if _is_text(cell) else float(numerator) / float(denominator or 1)

@@ -8,7 +8,7 @@ from typing import Any
 
 from fpgame.errors import InputError
 
-MAX_FILE_BYTES = 1_000_000_000
+MAX_FILE_BYTES = 250_000_000
 
 
 def read_text(path: str | Path) -> str:
