@@ -1,0 +1,152 @@
+"""Measurements of the classical learning rules and of logit equilibria."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import BeforeValidator
+
+from fpgame.classical.equilibria import critical_beta, logit_equilibria, principal_branch
+from fpgame.classical.estimate import fit_beta
+from fpgame.classical.learning import learn_batch
+from fpgame.classical.stationary import stationary_law
+from fpgame.classical.trajectory import Trajectory
+from fpgame.common import Floats
+from fpgame.errors import RunError, choose
+from fpgame.games.game import Game
+from fpgame.model.section import NonNegative, Whole, any_case
+from fpgame.plots.validation import Chart, Curve
+from fpgame.studies.validation.measure import Lab, Measure, Reading, over_runs, telling
+
+
+def _firsts(profile: tuple[Floats, ...]) -> Floats:
+    """The first action's probability, `[..., player]`."""
+    return np.stack([mixture[..., 0] for mixture in profile], axis=-1)
+
+
+def _joint_actions(run: Trajectory) -> Floats:
+    return np.column_stack([plays.argmax(axis=1) for plays in run.plays])
+
+
+def _distance_from_uniform(run: Trajectory) -> Floats:
+    return np.asarray(
+        np.linalg.norm(np.hstack([s - 1 / s.shape[1] for s in run.strategies]), axis=1)
+    )
+
+
+def _stay_lengths(run: Trajectory) -> Floats:
+    return np.diff(run.times[1:][np.diff(_joint_actions(run), axis=0).any(axis=1)])
+
+
+def _stay_growth(run: Trajectory) -> float:
+    if len(lengths := _stay_lengths(run)) < 2:
+        raise RunError("the joint action changes fewer than three times")
+    return float(lengths[-1] / lengths[-2])
+
+
+def _exponent(run: Trajectory) -> float:
+    late = slice(max(len(run.times) // 10, 1), None)
+    if not (distance := _distance_from_uniform(run)[late]).all():
+        raise RunError("the run reaches the uniform mixtures exactly")
+    return float(np.polyfit(np.log(run.times[late]), np.log(distance), 1)[0])
+
+
+_OF_A_RUN: dict[str, Callable[[Trajectory], ArrayLike]] = {
+    "period": lambda run: 1 if run.converged else run.period or np.nan,
+    "final": lambda run: _firsts(run.final),
+    "product": lambda run: run.final[0].prod(),
+    "regret": lambda run: run.regret.max(),
+    "agreement": lambda run: np.mean(np.ptp(_joint_actions(run)[1:], axis=1) == 0),
+    "stay-growth": _stay_growth,
+    "exponent": _exponent,
+}
+
+
+class Learn(Measure):
+    """A quantity of a rule's run, averaged over `runs`. `set` holds the options of `learn`."""
+
+    game: Game
+    rule: str
+    quantity: Annotated[str, BeforeValidator(lambda word: choose(word, _OF_A_RUN, "quantity"))]
+    runs: Whole = 1
+    set: dict[str, Any] = {}  # noqa: RUF012  Pydantic copies it.
+
+    def take(self, lab: Lab) -> Reading:
+        seed = self.set.get("seed", 0) + lab.seed
+        runs = learn_batch(self.game, self.rule, self.runs, **self.set | {"seed": seed})
+        values, error = over_runs(np.array([_OF_A_RUN[self.quantity](run) for run in runs]))
+        return Reading(values, self._chart(runs), standard_error=error)
+
+    def _chart(self, runs: list[Trajectory]) -> Chart:
+        run, times = runs[0], runs[0].times
+        match self.quantity:
+            case "stay-growth":
+                lengths = _stay_lengths(run)
+                curves = [Curve("", np.arange(1, len(lengths)), lengths[1:] / lengths[:-1])]
+                return Chart("change of action", "growth of the stay", curves, expected_on="y")
+            case "exponent":
+                curves = [Curve("", times, _distance_from_uniform(run))]
+                return Chart("step", "distance from uniform", curves, "log", "log")
+            case "agreement":
+                agreed = np.mean([np.ptp(_joint_actions(r), axis=1) == 0 for r in runs], axis=0)
+                curves = [Curve("", times, agreed.cumsum() / np.arange(1, len(times) + 1))]
+                return Chart("step", "share of agreement so far", curves, "log", expected_on="y")
+            case "final":
+                curves = [Curve("", times, np.mean([_firsts(r.strategies) for r in runs], axis=0))]
+                return Chart("step", "share of the first action", curves, expected_on="y")
+        curves = [Curve("", times, telling(run.strategies[0]))]
+        return Chart("step", "first player's strategy", curves)
+
+
+LogitQuantity = Literal["profile", "equilibria", "folds", "critical-beta", "fit"]
+
+
+class Logit(Measure):
+    """A quantity of the logit equilibria. The figure shows the principal branch up to `beta`."""
+
+    game: Game
+    beta: NonNegative
+    quantity: Annotated[LogitQuantity, any_case(LogitQuantity, "quantity")] = "profile"
+    schedule: str = "simultaneous"
+    counts: Any = None
+
+    def take(self, lab: Lab) -> Reading:
+        branch = principal_branch(self.game, self.beta)
+        betas = [point.beta for point in branch.equilibria]
+        curves = [Curve("", betas, [_firsts(point.profile) for point in branch.equilibria])]
+        label = "share of the first action"
+        values: ArrayLike
+        match self.quantity:
+            case "profile":
+                values = _firsts(branch.equilibria[-1].profile)
+            case "equilibria":
+                values = np.sort([p.profile[0][0] for p in logit_equilibria(self.game, self.beta)])
+                curves.append(Curve("found", [self.beta] * len(values), values, dots=True))
+            case "folds":
+                return Reading(branch.folds, Chart("β", label, curves, expected_on="x"))
+            case "critical-beta":
+                radii = [point.spectral_radius(self.schedule) for point in branch.equilibria]
+                chart = Chart("β", "spectral radius", [Curve("", betas, radii)], expected_on="x")
+                return Reading(critical_beta(self.game, self.schedule) or np.nan, chart)
+            case "fit":
+                fit = fit_beta(self.game, self.counts)
+                seen = [[np.divide(row[0], np.sum(row)) for row in np.atleast_2d(self.counts)]]
+                curves.append(Curve("observed", [fit.equilibrium.beta], seen, dots=True))
+                return Reading(
+                    [fit.equilibrium.beta, fit.log_likelihood], Chart("β", label, curves)
+                )
+        return Reading(values, Chart("β", label, curves, expected_on="y"))
+
+
+class StationaryLaw(Measure):
+    """The exact long-run probability of each action profile under smoothed best response."""
+
+    game: Game
+    beta: NonNegative
+    schedule: str = "simultaneous"
+
+    def take(self, lab: Lab) -> Reading:
+        law = stationary_law(self.game, self.beta, self.schedule).ravel()
+        curves = [Curve("", np.arange(1, len(law) + 1), law, dots=True)]
+        return Reading(law, Chart("action profile", "probability", curves, expected_on="y"))

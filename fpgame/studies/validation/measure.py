@@ -1,0 +1,116 @@
+"""What every kind of measurement is given, and what it hands back."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from fpgame.common import Floats
+from fpgame.errors import InputError
+from fpgame.model.case import Case
+from fpgame.model.section import Section
+from fpgame.model.solution import Solution
+from fpgame.plots.validation import Chart
+from fpgame.solvers.dispatch import solve
+
+MIN_REPLICATES = 8
+"""With fewer runs a standard error is itself too uncertain to serve as a tolerance."""
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    """Measured values, with the measure's own `reference` for them if it has one."""
+
+    values: ArrayLike
+    chart: Chart
+    reference: ArrayLike | None = None
+    standard_error: ArrayLike | None = None
+
+
+@dataclass
+class Lab:
+    """The seed of one validation, and the runs that its checks share."""
+
+    seed: int = 0
+    _done: list[tuple[object, Any]] = field(default_factory=list)
+
+    def run(self, study: Callable[..., Result], case: Case, **options: Any) -> Result:
+        """`study(case, **options)` under this seed, computed once."""
+        key = study, case, options
+        result: Result
+        for earlier, result in self._done:
+            if earlier == key:
+                return result
+        result = study(self.seeded(case), **options)
+        self._done.append((key, result))
+        return result
+
+    def seeded(self, case: Case) -> Case:
+        return case.replace({"agents.seed": case.agents.seed + self.seed})
+
+    def moments(self, case: Case) -> Solution:
+        """The mean and the variance at the case's snapshots."""
+        solution = self.run(solve, case, density=False)
+        times = solution.times
+        if len(times) != len(case.times) or np.abs(times - case.times).max() > 1e-4 * times[-1]:
+            raise InputError(
+                "whole games miss the snapshots' times; use more agents or a smaller step"
+            )
+        return solution
+
+    def population(self, case: Case) -> Solution:
+        """A solution with its density, which is too large to keep."""
+        return solve(self.seeded(case))
+
+
+class Measure(Section):
+    """A kind of measurement. Its fields are the keys that a check may give it."""
+
+    has_reference: ClassVar[bool] = False
+    """Whether it computes what to expect, so that a check need not say."""
+
+    @abstractmethod
+    def take(self, lab: Lab) -> Reading: ...
+
+
+class CaseMeasure(Measure):
+    """A measurement on a population."""
+
+    case: Case
+
+
+def over_runs(runs: ArrayLike) -> tuple[Floats, Floats | None]:
+    """The mean over the first axis, and its standard error if there are enough runs."""
+    values = np.asarray(runs, dtype=float)
+    if len(values) < MIN_REPLICATES:
+        return values.mean(axis=0), None
+    return values.mean(axis=0), values.std(axis=0, ddof=1) / np.sqrt(len(values))
+
+
+def telling(per_action: Floats) -> Floats:
+    """Of two actions only the first tells anything; of more, all do."""
+    return per_action[..., :1] if per_action.shape[-1] == 2 else per_action
+
+
+def method_name(case: Case) -> str:
+    """How a case is solved, for a legend."""
+    if case.method != "fipy":
+        return case.method
+    return "diffusion equation" if case.solver.diffusion else case.solver.scheme
+
+
+def dotted(table: Any, prefix: str = "") -> dict[str, Any]:
+    """Flatten what TOML makes of `time.end = 4` to the key `"time.end"`."""
+    if not isinstance(table, dict):
+        raise InputError("should be a table, such as { time.end = 4 }")
+    flat: dict[str, Any] = {}
+    for key, value in table.items():
+        flat |= (
+            dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
+        )
+    return flat
