@@ -55,7 +55,7 @@ def simplex_sizes(corners: Floats) -> Floats:
 def area_vectors(corners: Floats) -> Floats:
     """The normals of faces `[face, corner, axis]`, each as long as its face is large."""
     if corners.shape[1] == 2:
-        return (corners[:, 1] - corners[:, 0])[:, ::-1] * np.array([1, -1])
+        return np.asarray((corners[:, 1] - corners[:, 0])[:, ::-1] * [1, -1])
     return np.cross(corners[:, 2] - corners[:, 0], corners[:, -1] - corners[:, 1]) / 2
 
 

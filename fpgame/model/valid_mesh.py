@@ -6,7 +6,7 @@ from types import MappingProxyType
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpgame.common import Bools, Floats, Ints, read_only
+from fpgame.common import Floats, Ints, read_only
 from fpgame.errors import InputError
 from fpgame.model.mesh import Mesh, area_vectors, equal_sets
 
@@ -140,7 +140,7 @@ def _check_cells_fit(mesh: Mesh) -> None:
     _refuse(mesh.covers(probes), probes, problem)
 
 
-def _refuse(faulty: Bools, places: Floats, problem: str) -> None:
-    if faulty.any():
-        place = ", ".join(f"{value:.6g}" for value in places[faulty.argmax()])
+def _refuse(faulty: ArrayLike, places: Floats, problem: str) -> None:
+    if np.any(faulty):
+        place = ", ".join(f"{value:.6g}" for value in places[np.argmax(faulty)])
         raise InputError(problem.format(f"({place})"))

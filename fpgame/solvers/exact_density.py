@@ -38,7 +38,8 @@ class ExactDensity:
         times = knots[:-1, None] + np.outer(np.diff(knots), nodes + 1) / 2
         payoffs = moments(case, times.ravel()).mean @ case.payoffs.T
         self._knots = knots
-        self._powers = np.linalg.solve(np.vander(nodes), payoffs.reshape(*times.shape, -1))
+        pieces = payoffs.reshape(*times.shape, -1)
+        self._powers: Floats = np.linalg.solve(np.vander(nodes), pieces).astype(float)
 
     def at(self, stimuli: Floats, time: float, tolerance: float = 1e-11) -> Floats:
         """The density at `stimuli[point, action]`.

@@ -8,7 +8,7 @@ from fpgame.errors import InputError
 from fpgame.model.case import Case
 from fpgame.model.initial import InitialDensity
 from fpgame.model.mesh import lattice
-from fpgame.model.series import THINNEST, CloudSeries, GridSeries
+from fpgame.model.series import THINNEST, CloudSeries, GridSeries, too_thin
 from fpgame.solvers.exact_density import ExactDensity
 
 CELLS = {2: 48, 3: 20}
@@ -38,13 +38,13 @@ def fitted_grid(
         outline = outline[np.isfinite(logs)]
         origin, axes = _frame(cloud.stimuli[0], stimuli, outline)
         axes = axes * cells / (cells - 2)  # A margin of one cell.
-        thinness = np.linalg.svdvals(axes)[-1] / max(origin.sum(), 1e-80)
-        volume, mass = np.linalg.det(axes) * (2 / cells) ** count, None
+        log_volume, mass = np.linalg.slogdet(axes * 2 / cells).logabsdet, None
         # The entropy is the logarithm of the volume that the density takes up.
         entropy = -cloud.weights @ cloud.log_density[index]
-        if thinness > 10 * THINNEST and entropy > np.log(volume * 4**count):
+        if entropy > log_volume + count * np.log(4) and not too_thin(origin[None], axes[None] / 10):
+            thinness = np.linalg.svdvals(axes)[-1] / origin.sum()
             values = exact.at(origin + centres @ axes.T, time, 1e-6 * min(thinness, 0.1))
-            mass = _if_resolved(volume * values.reshape((cells,) * count))
+            mass = _if_resolved(np.exp(log_volume) * values.reshape((cells,) * count))
         resolved = mass is not None
         if mass is None:
             places = np.linalg.solve(axes, (stimuli - origin).T).T.clip(-1, 1)
@@ -67,7 +67,7 @@ def _frame(starts: Floats, stimuli: Floats, outline: Floats) -> tuple[Floats, Fl
             directions[:, -1] *= np.sign(np.linalg.det(directions))
             along = np.linalg.solve(directions, points)
             low, high = along.min(axis=1), along.max(axis=1)
-            reach = np.maximum((high - low) / 2, max(4 * THINNEST * mean.sum(), 1e-90))
+            reach = np.maximum((high - low) / 2, 4 * THINNEST * mean.sum())
             boxes.append((mean + directions @ (low + high) / 2, directions * reach))
     return min(boxes, key=lambda box: np.linalg.slogdet(box[1]).logabsdet)
 
