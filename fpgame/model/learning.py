@@ -33,13 +33,19 @@ class Learning(Section):
 
 
 def strategies(stimuli: Floats) -> Floats:
-    """The mixed strategies λ = s/S of `stimuli[..., action]`.
+    """The mixed strategies λ = s/S of `stimuli[..., action]`."""
+    ones = np.ones(stimuli.shape[-1])
+    return np.asarray(stimuli / bounded_total(stimuli @ ones, np.abs(stimuli) @ ones)[..., None])
 
-    Cells of a moving grid may lie beyond an axis. Dividing by Σ|s| continues the drift there as its
-    mirror image, which is bounded.
+
+def bounded_total(total: Value, absolute_total: Value) -> Value:
+    """S = Σs, kept away from zero.
+
+    The corners of a moving grid may lie beyond an axis. The drift continues smoothly there, and
+    this keeps it bounded.
     """
-    totals = np.abs(stimuli) @ np.ones(stimuli.shape[-1])
-    return np.asarray(stimuli / np.maximum(totals, np.finfo(float).tiny)[..., None])
+    bounded: Value = np.maximum(total, absolute_total / 4) + 1e-300
+    return bounded
 
 
 def drift(
@@ -57,7 +63,9 @@ def diffusion(
 
 
 def strategy_moments(stimuli: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The mean and the variance of λ over `stimuli[..., node, action]` with `weights[node]`."""
-    played = np.abs(strategies(stimuli))
+    """The mean and the variance of λ over `stimuli[node, action]` with `weights[node]`."""
+    played = strategies(stimuli)
     mean = weights @ played
-    return mean, np.maximum(weights @ (played - mean[..., None, :]) ** 2, 0)
+    variance = np.maximum(weights @ (played - mean) ** 2, 0)
+    mean = np.maximum(mean, 0)
+    return mean / mean.sum(), variance

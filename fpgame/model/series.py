@@ -11,6 +11,8 @@ from fpgame.model.mesh import Mesh
 THINNEST = 1e-7
 """No stored grid is thinner than this share of its distance from the origin, so that the sizes of
 its cells can still be computed from the coordinates of their corners."""
+SMALLEST = 1e-30
+"""Nor is one nearer to the origin than this, so that densities stay finite."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +38,8 @@ class GridSeries:
         """A series on [−1, 1]ⁿ with `cells` along each axis, widened where it is too thin."""
         origin, axes = origin.copy(), axes.copy()
         for index in np.flatnonzero(too_thin(origin, axes)):
+            lift = max(SMALLEST / origin[index].sum(), 1)
+            origin[index], axes[index] = lift * origin[index], lift * axes[index]
             left, lengths, right = np.linalg.svd(axes[index])
             left[:, -1] *= np.sign(np.linalg.det(left @ right))
             axes[index] = left * np.maximum(lengths, THINNEST * origin[index].sum()) @ right
@@ -66,4 +70,5 @@ class GridSeries:
 
 def too_thin(origin: Floats, axes: Floats) -> Bools:
     """For each time, whether a grid must be widened to be stored."""
-    return np.asarray(np.linalg.svdvals(axes)[:, -1] < THINNEST * origin.sum(axis=1))
+    totals = origin.sum(axis=1)
+    return np.asarray((np.linalg.svdvals(axes)[:, -1] < THINNEST * totals) | (totals < SMALLEST))

@@ -71,6 +71,14 @@ class Solution:
             return np.asarray(self.grid.mass.sum(axis=1))
         return np.full(len(self.times), 1.0 if self.cloud is None else self.cloud.weights.sum())
 
+    @property
+    def min_density(self) -> float | None:
+        """The least density in any cell at any snapshot. Only FiPy's stock schemes go below 0."""
+        if self.grid is None:
+            return None
+        in_unit = (self.grid.mass / self.grid.mesh.volumes).min(axis=1)
+        return float((in_unit / np.linalg.det(self.grid.axes)).min())
+
     def snapshot(self, index: int) -> Snapshot:
         """The population at `times[index]`: on a grid where there is one, else as points."""
         if self.grid is None:

@@ -6,12 +6,20 @@ from fpgame.model.solution import Solution
 
 
 def solve(case: Case, progress: Progress = silent, *, density: bool = True) -> Solution:
-    """Solve `case` by its method. With `density` false only the moments are sure to be kept."""
+    """Solve `case` by its method. With `density` false only the moments are sure to be kept.
+
+    If the case names no method and no default grid is accurate enough, characteristics take over.
+    """
     match case.method:
         case "fipy":
-            from fpgame.solvers.finite_volume.checked import solve_on_grid
+            from fpgame.solvers.finite_volume.checked import GridTooCoarse, solve_on_grid
 
-            return solve_on_grid(case, progress)
+            try:
+                return solve_on_grid(case, progress)
+            except GridTooCoarse:
+                if case.solver.method or case.solver.diffusion:
+                    raise
+            return solve(case.using("characteristics"), progress, density=density)
         case "characteristics":
             from fpgame.solvers.characteristics import solve_by_characteristics
 
@@ -20,3 +28,12 @@ def solve(case: Case, progress: Progress = silent, *, density: bool = True) -> S
             from fpgame.solvers.agents import simulate
 
             return simulate(case, progress, density=density)
+
+
+def stationary(case: Case, progress: Progress = silent) -> Solution:
+    """Solve the equation with diffusion until it settles. The last snapshot is stationary."""
+    from fpgame.solvers.finite_volume.settling import settling_time
+
+    case = case.replace({"solver.diffusion": True})
+    count = len(case.times) if len(case.times) > 1 else None
+    return solve(case.replace({"time.end": settling_time(case), "time.snapshots": count}), progress)

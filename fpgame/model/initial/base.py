@@ -64,14 +64,14 @@ class InitialDensity(Initial):
         return True
 
     def outline(self) -> Floats:
-        """Points that enclose all but about 1e-9 of the mass."""
+        """Points that enclose all but about 1e-6 of the mass."""
         from scipy.ndimage import binary_dilation, binary_erosion
 
         size = 49 if self.action_count == 2 else 17
         edges = [np.linspace(low, high, size + 1) for low, high in zip(*self.bounds, strict=True)]
         masses = self.cell_masses(edges).reshape((size,) * self.action_count)
         ranked = np.sort(masses, axis=None)
-        filled = np.pad(masses >= ranked[np.searchsorted(ranked.cumsum(), 1e-9)], (0, 1))
+        filled = np.pad(masses >= ranked[np.searchsorted(ranked.cumsum(), 1e-6)], (0, 1))
         corner = np.ones((2,) * self.action_count, dtype=bool)
         vertices = binary_dilation(filled, corner, origin=-1)
         points = lattice(edges)[(vertices & ~binary_erosion(vertices)).ravel()]

@@ -10,6 +10,7 @@ import numpy as np
 
 from fpgame.common import Floats
 from fpgame.compiled import compiled
+from fpgame.model import series
 from fpgame.model.case import Case
 from fpgame.model.initial import InitialDensity
 from fpgame.solvers.finite_volume.frame import Frame, Movement
@@ -21,11 +22,14 @@ FILL = 0.875
 """The outline reaches this far in ξ after a fit."""
 CROWDED = 0.94
 """An outline that reaches this far asks for a new fit."""
+CURVED, SLANTED = 0.7, 0.1
+"""A density less straight than the first is a sliver; its slant is kept below the second."""
 THINNEST = 1e-9
 """The frame shrinks no further, relative to the stimuli: round-off would swamp its velocities."""
 LOG_SMALLEST = -500.0
 """A stimulus this small adds nothing to S. Its logarithm falls on, but its value stays here."""
 TOLERANCE = 2e-6
+"""The relative error of the mean stimuli in one step, with 64 cells; finer grids tighten it."""
 
 
 class AffineFrame(Frame):
@@ -39,10 +43,13 @@ class AffineFrame(Frame):
         self._grid, self._size = grid, case.action_count
         self._memory_decay = case.learning.memory_decay
         self._residuals = tuple(case.residuals.tolist())
+        self._tolerance = TOLERANCE * min((64 / grid.cells_per_axis) ** 2, 1)
+        self._extent = self._precision = 1.0
         nodes, self._weights = initial.quadrature(5)
         mean = self._weights @ nodes
         half_widths = box.diagonal()[:, None]
         markers = (np.concatenate([nodes, initial.outline()]) - mean).T / half_widths
+        self._start = markers[:, : len(nodes)]
         self._centre = (mean - box[:, -1]) / box.diagonal()
         state = np.column_stack([np.log(mean), box[:, :-1] / mean[:, None], markers])
         super().__init__(np.ascontiguousarray(state))
@@ -62,27 +69,41 @@ class AffineFrame(Frame):
 
     def step_error(self, change: Floats) -> float:
         # The shape sets the variance, so it is held to a relative error until it is tiny.
-        extent = np.abs(self._shape(self.state)).max() + 100 * THINNEST
-        errors = np.abs(change[:, 0]).max(), np.abs(self._shape(change)).max() / (30 * extent)
-        return float(np.max(errors)) / TOLERANCE
+        shape_error = np.abs(self._shape(change)).max() / (30 * (self._extent + 100 * THINNEST))
+        errors = np.abs(change[:, 0]).max() / self._precision, shape_error
+        return float(np.max(errors)) / self._tolerance
 
     def refit(self, density: Floats) -> Floats:
         shape = self._shape(self.state)
         left, lengths, right = np.linalg.svd(shape)
         if lengths[-1] < THINNEST:
             shape += left * np.maximum(THINNEST - lengths, 0) @ right
-        if np.abs(self._markers(self.state) + self._centre[:, None]).max() < CROWDED:
-            return density
+        is_crowded = np.abs(self._markers(self.state) + self._centre[:, None]).max() > CROWDED
+        is_sliver = self._straightness() < CURVED
+        # While a thin density can still be seen, its position must be right to a part of its width.
+        self._extent, is_visible = lengths[0], not is_sliver and lengths[-1] > series.THINNEST
+        self._precision = min(max(5e3 * lengths[-1], 0.01), 1.0) if is_visible else 1.0
         # Gram–Schmidt on the frame's axes, longest first. A sliver then lies along a grid line,
         # and squeezing it further does not smear it lengthwise.
-        remaining = list(range(self._size))
+        remaining = list(range(self._size)) if is_crowded or is_sliver else []
         while remaining:
             axis = max(remaining, key=lambda column: float(shape[:, column] @ shape[:, column]))
-            shear = np.zeros(self._size)
-            shear[remaining] = shape[:, axis] @ shape[:, remaining]
-            density = self._refit_axis(density, axis, shear / shear[axis])
+            shear = np.eye(self._size)[axis]
+            if is_sliver:
+                shear[remaining] = shape[:, axis] @ shape[:, remaining]
+                shear /= shear[axis]
             remaining.remove(axis)
+            reach = np.abs(self._markers(self.state)[axis] + self._centre[axis]).max()
+            if reach > CROWDED or np.abs(shear[remaining]).sum() > SLANTED:
+                density = self._refit_axis(density, axis, shear)
         return density
+
+    def _straightness(self) -> float:
+        """1 while the density is an affine image of its start, and 0 once it lies on a curve."""
+        now = self._markers(self.state)[:, : len(self._weights)]
+        pairs = [(now, self._start), (now, now), (self._start, self._start)]
+        cross, own, start = np.linalg.det([a * self._weights @ b.T for a, b in pairs])
+        return float(abs(cross) / np.sqrt(own * start))
 
     def _refit_axis(self, density: Floats, axis: int, shear: Floats) -> Floats:
         """Replace ξ[axis] by `shear` · ξ, scaled and shifted so that the outline fills the grid."""
@@ -94,7 +115,7 @@ class AffineFrame(Frame):
         column = shape[:, axis].copy()
         shape -= np.outer(column, shear)
         shape[:, axis], markers[axis], self._centre[axis] = column / scale, scale * sheared, centre
-        return remap(density, self._grid.centres, axis, row)
+        return remap(density, self._grid, axis, row)
 
     def _shape(self, state: Floats) -> Floats:
         return state[:, 1 : 1 + self._size]
@@ -107,8 +128,9 @@ class AffineFrame(Frame):
 def _placement(state: Floats, centre: Floats) -> Floats:
     size = len(centre)
     placement = np.empty((size, size + 1))
+    lift = max(LOG_SMALLEST / 2 - state[:, 0].max(), 0.0)  # If all fade, their ratios still count.
     for row in range(size):
-        placement[row, size] = mean = np.exp(max(state[row, 0], LOG_SMALLEST))
+        placement[row, size] = mean = np.exp(max(state[row, 0] + lift, LOG_SMALLEST))
         for axis in range(size):
             placement[row, axis] = mean * state[row, 1 + axis]
             placement[row, size] -= placement[row, axis] * centre[axis]

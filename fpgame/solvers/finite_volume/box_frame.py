@@ -10,7 +10,7 @@ from fpgame.model.case import Case
 from fpgame.solvers.finite_volume.frame import Frame, Movement, box_placement
 from fpgame.solvers.finite_volume.stencil import Grid
 
-TAIL = 1e-7
+TAIL = 1e-6
 """The mass beyond the point where a tail is taken to end."""
 MARGIN = (0.03, 0.09)
 """A wall is left alone while its distance from the tail, as a share of the box, is in this range."""
@@ -37,7 +37,7 @@ class BoxFrame(Frame):
         lower, upper = self.state
         stimuli = (lower + upper + (upper - lower) * self._grid.centres.T) / 2
         drift = self._learning.drift(stimuli, payoffs)
-        shares = marginals(masses, len(lower))
+        shares = self._grid.marginals(masses)
         cell = (upper - lower) / shares.shape[1]
 
         mean = masses @ stimuli
@@ -56,11 +56,3 @@ class BoxFrame(Frame):
         )
         self._speeds = np.maximum(moves, -self.state) / step
         return step
-
-
-def marginals(masses: Floats, dimension: int) -> Floats:
-    """The mass in each layer of cells, `[axis, layer]`."""
-    cube = masses.reshape((round(len(masses) ** (1 / dimension)),) * dimension).T
-    return np.array(
-        [np.moveaxis(cube, k, 0).reshape(len(cube), -1).sum(1) for k in range(dimension)]
-    )

@@ -1,5 +1,6 @@
 """Method `fipy` as users get it: every run is checked, and a default grid is refined as needed."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,10 +15,20 @@ from fpgame.solvers.finite_volume.march import is_fixed, march
 
 DEFAULT_CELLS = {2: (64, 128, 256), 3: (32, 64)}
 """By the number of actions: the cells along each axis that are tried in turn."""
-WANTED, TOLERATED = 2e-4, 2e-3
-"""Errors of the mean and the standard deviation of λ: to stop refining, and to give an answer."""
+MEAN_TOLERANCE = 2e-4
+"""A default grid must get m right to this, and λ's standard deviation to this plus 2%."""
+SPREAD_TOLERANCE = 0.02
+DIFFUSION_ALLOWANCE = 3
+"""The equation with diffusion is itself off by O(h²), so its grid may err this much more."""
 MOST_SMEARING = 2.0
 """A density that takes up this many times its true volume is not resolved."""
+
+Checked = tuple[Solution, float]
+"""A solution with its `mean_error`, and its largest error as a multiple of the tolerance."""
+
+
+class GridTooCoarse(RunError):
+    """No default grid is accurate enough."""
 
 
 def solve_on_grid(case: Case, progress: Progress = silent) -> Solution:
@@ -25,51 +36,72 @@ def solve_on_grid(case: Case, progress: Progress = silent) -> Solution:
     solver = case.solver
     ladder = (solver.cells,) if solver.cells else DEFAULT_CELLS[case.action_count]
     is_automatic = not solver.cells and solver.scheme == "muscl" and not is_fixed(case)
-    coarser = None
+    if solver.diffusion:
+        run = _checked_by_coarsening(case, progress)
+    else:
+        run = _checked_by_characteristics(case, progress, is_automatic)
     for cells in ladder:
-        solution = march(case, cells, progress)
-        if solver.diffusion:
-            mean_error, spread_error = _against_coarser(solution, coarser, cells)
-            coarser = solution
-        else:
-            solution, mean_error, spread_error = _against_characteristics(solution)
-        error = max(mean_error.max(), spread_error.max())
-        if error <= WANTED or not is_automatic:
+        solution, excess = run(cells)
+        if excess <= 1 or not is_automatic:
+            return solution
+        if not excess <= (ladder[-1] / cells) ** 2.5:
             break
-    if is_automatic and not error <= TOLERATED:
-        other = "agents" if solver.diffusion else "characteristics"
-        raise RunError(
-            f"with {cells} cells along each axis the moments are still off by about {error:.1g}; "
-            f'use solver.method = "{other}", or set solver.cells to accept a grid as it is'
-        )
-    return replace(solution, mean_error=mean_error)
+    raise GridTooCoarse(
+        f"with {cells} cells along each axis the moments miss their tolerance {excess:.2g} times "
+        f"over; {_other_ways(case)}"
+    )
 
 
-def _differences(solution: Solution, mean: Floats, variance: Floats) -> Floats:
-    spreads = np.sqrt(solution.strategy_variance) - np.sqrt(variance)
-    return np.asarray(np.abs([solution.mean_strategy - mean, spreads]).max(axis=2))
+def _other_ways(case: Case) -> str:
+    method = "agents" if case.solver.diffusion else "characteristics"
+    return f'use solver.method = "{method}", or set solver.cells to take a grid as it is'
 
 
-def _against_characteristics(solution: Solution) -> tuple[Solution, Floats, Floats]:
-    exact = characteristics.moments(solution.case, solution.times, tolerance=1e-5)
-    mean_error, spread_error = _differences(solution, exact.mean, exact.variance)
-    assert solution.grid is not None
-    smearing = _entropy(solution.grid) - exact.expansion
-    is_sharp = smearing - smearing[0] < np.log(MOST_SMEARING)
-    solution = replace(solution, resolved=solution.resolved & is_sharp)
-    return solution, mean_error + exact.error, spread_error
+def _checked_by_characteristics(
+    case: Case, progress: Progress, is_automatic: bool
+) -> Callable[[int], Checked]:
+    exact = characteristics.moments(case, case.times, tolerance=MEAN_TOLERANCE / 20)
+    bounded_steps = case.time.end / (case.solver.time_step or np.inf)
+    usual_steps = len(exact.step_times) + len(case.times) + bounded_steps
+
+    def run(cells: int) -> Checked:
+        steps = 0
+
+        def watch(fraction: float) -> None:
+            nonlocal steps
+            steps += 1
+            if is_automatic and steps > cells * usual_steps:
+                raise GridTooCoarse(f"the grid cannot follow this density; {_other_ways(case)}")
+            progress(fraction)
+
+        solution = march(case, cells, watch)
+        error, excess = _differences(solution, exact.mean, exact.variance)
+        assert solution.grid is not None
+        smearing = _entropy(solution.grid) - exact.expansion
+        resolved = solution.resolved & (smearing - smearing[0] < np.log(MOST_SMEARING))
+        return replace(solution, resolved=resolved, mean_error=error + exact.error), excess
+
+    return run
 
 
-def _against_coarser(solution: Solution, coarser: Solution | None, cells: int) -> Floats:
-    """Richardson's estimate, for an order of only 1.6 because the axes can spoil the second."""
-    case = solution.case
-    if is_fixed(case):
-        case = case.replace({"solver.edge_tolerance": 0.1})
-    try:
-        coarser = coarser or march(case, max(cells // 2, 3))
-    except RunError:
-        return np.ones((2, len(solution.times)))
-    return _differences(solution, coarser.mean_strategy, coarser.strategy_variance) / 2
+def _checked_by_coarsening(case: Case, progress: Progress) -> Callable[[int], Checked]:
+    def run(cells: int) -> Checked:
+        solution = march(case, cells, progress)
+        coarse = march(case, max(5 * cells // 8, 3), guarded=False)
+        error, excess = _differences(solution, coarse.mean_strategy, coarse.strategy_variance)
+        richardson = 1 / ((8 / 5) ** 2 - 1)
+        mean_error = np.maximum.accumulate(richardson * error)
+        return replace(solution, mean_error=mean_error), richardson * excess / DIFFUSION_ALLOWANCE
+
+    return run
+
+
+def _differences(solution: Solution, mean: Floats, variance: Floats) -> tuple[Floats, float]:
+    """The difference in m at each time, and the largest difference over its tolerance."""
+    means = np.abs(solution.mean_strategy - mean).max(axis=1)
+    spreads = np.abs(np.sqrt(solution.strategy_variance) - np.sqrt(variance))
+    allowed = MEAN_TOLERANCE + SPREAD_TOLERANCE * np.sqrt(variance)
+    return means, float(np.max([means.max() / MEAN_TOLERANCE, (spreads / allowed).max()]))
 
 
 def _entropy(grid: GridSeries) -> Floats:

@@ -8,14 +8,15 @@ A jump through a wall is not made, which is the no-flux condition.
 import numpy as np
 
 from fpgame.common import Floats, Ints
-from fpgame.compiled import compiled
+from fpgame.compiled import compiled, inlined
 from fpgame.model import learning
 from fpgame.model.case import Case
-from fpgame.solvers.finite_volume.muscl import EMPTY
 from fpgame.solvers.finite_volume.stencil import Grid
-from fpgame.solvers.finite_volume.velocity import TINY, drift, mapped, reciprocal_total
+from fpgame.solvers.finite_volume.velocity import drift, mapped, reciprocal_total
 
 tensor_entry = compiled(learning.diffusion)
+TOO_LITTLE = 1e-14
+"""A density in ξ below this does not spread, which saves the work in the empty corners."""
 
 
 class Diffusion:
@@ -25,7 +26,7 @@ class Diffusion:
         size = case.action_count
         self._learning, self._payoffs = case.learning, case.payoffs
         self._residuals = tuple(case.residuals.tolist())
-        self._centres, self._cells = grid.centres, round(grid.mesh.cell_count ** (1 / size))
+        self._centres, self._cells = grid.centres, grid.cells_per_axis
         superbase = np.vstack([np.eye(size), -np.ones(size)]).astype(np.int64)
         self._superbases = np.tile(superbase, (grid.mesh.cell_count, 1, 1))
 
@@ -63,15 +64,16 @@ def _spread(
     size = len(residuals)
     (payoffs, squared_payoffs), (learning_step, memory_decay) = earnings, rates
     losses = np.zeros(len(density))
-    gains, drifts, noises, per_cell = np.empty((4, size))
+    gains, drifts, noises = np.empty(size), np.empty(size), np.empty(size)
+    per_cell = np.empty(size)
     tensor, weights = np.empty((size, size)), np.empty((size + 1, size + 1))
-    position, offset = np.empty((2, size), dtype=np.int64)
+    position, offset = np.empty(size, dtype=np.int64), np.empty(size, dtype=np.int64)
     targets, jump_rates = np.empty(size * (size + 1), dtype=np.int64), np.empty(size * (size + 1))
     for axis in range(size):
         per_cell[axis] = cells / (2 * placement[axis, axis])
 
     for cell in range(len(density)):
-        if density[cell] < EMPTY:
+        if density[cell] < TOO_LITTLE:
             continue
         share = reciprocal_total(placement, centres, cell, size)
         for i in range(size):
@@ -80,7 +82,7 @@ def _spread(
             played = stimulus * share
             gains[i], noises[i] = played * payoffs[i], played * squared_payoffs[i]
             drifts[i] = drift(stimulus, played, payoffs[i], memory_decay, residuals[i])
-        trace = TINY
+        trace = 0.0
         for i in range(size):
             for j in range(size):
                 entry = tensor_entry(noises[i] * (i == j), gains[i], gains[j], drifts[i], drifts[j])
@@ -100,7 +102,7 @@ def _spread(
                     for axis in range(size - 1, -1, -1):
                         index = position[axis] + sign * offset[axis]
                         target, inside = target * cells + index, inside & (0 <= index < cells)
-                    if inside:
+                    if inside and weights[i, j] > 0:
                         targets[jumps], jump_rates[jumps] = target, weights[i, j]
                         losses[cell] += weights[i, j]
                         jumps += 1
@@ -110,20 +112,22 @@ def _spread(
     return losses
 
 
-@compiled
+@inlined
 def _make_obtuse(superbases: Ints, cell: int, tensor: Floats, weights: Floats, size: int) -> None:
     """Flip the cell's n + 1 vectors, which sum to zero, until every −bᵢᵀ D bⱼ is non-negative."""
     while True:
         acute, partner = -1, -1
         for i in range(size):
             for j in range(i + 1, size + 1):
-                product = 0.0
-                for row in range(size):
-                    for column in range(size):
-                        pair = superbases[cell, i, row] * superbases[cell, j, column]
-                        product += tensor[row, column] * pair
-                weights[i, j] = max(-product, 0.0)
-                if product > 1e-9 * tensor[0, 0]:
+                weights[i, j] = 0.0
+            for row in range(size):
+                image = 0.0
+                for column in range(size):
+                    image += tensor[row, column] * superbases[cell, i, column]
+                for j in range(i + 1, size + 1):
+                    weights[i, j] -= image * superbases[cell, j, row]
+            for j in range(i + 1, size + 1):
+                if weights[i, j] < -1e-9 * tensor[0, 0]:
                     acute, partner = i, j
         if acute < 0:
             return
@@ -134,7 +138,7 @@ def _make_obtuse(superbases: Ints, cell: int, tensor: Floats, weights: Floats, s
             superbases[cell, acute, axis] *= -1
 
 
-@compiled
+@inlined
 def _offset(superbases: Ints, cell: int, i: int, j: int, offset: Ints, size: int) -> None:
     """The integer vector at right angles to all of the superbase but bᵢ and bⱼ."""
     first = 0 if i > 0 else (1 if j > 1 else 2)

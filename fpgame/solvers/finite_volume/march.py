@@ -21,16 +21,20 @@ ROUGHEST = 0.6
 """A density with a greater `Grid.roughness` is less than about three cells thick."""
 
 
-def march(case: Case, cells: int, progress: Progress = silent) -> Solution:
-    """Solve with this many cells along each axis, or on the case's mesh."""
+def march(case: Case, cells: int, progress: Progress = silent, *, guarded: bool = True) -> Solution:
+    """Solve with this many cells along each axis, or on the case's mesh.
+
+    Unless `guarded`, mass may pile up at a wall, which only a run for comparison can afford.
+    """
     times = case.times
     _check_size(case, cells, len(times))
     records = []
-    for marcher in visit(case, cells, times, progress):
+    for marcher in visit(case, cells, times, progress, guarded=guarded):
         is_smooth = marcher.grid.roughness(marcher.density.value) < ROUGHEST
         records.append((*moments(marcher), is_smooth, marcher.placement, marcher.masses))
     mean, variance, resolved, placements, masses = map(np.array, zip(*records, strict=True))
     origin, axes = placements[..., -1], placements[..., :-1]
+    resolved &= masses.min(axis=1) > -1e-14
     if is_fixed(case):
         grid = GridSeries(marcher.grid.mesh, origin, axes, masses)
     else:
@@ -40,7 +44,12 @@ def march(case: Case, cells: int, progress: Progress = silent) -> Solution:
 
 
 def visit(
-    case: Case, cells: int, times: Iterable[float], progress: Progress = silent
+    case: Case,
+    cells: int,
+    times: Iterable[float],
+    progress: Progress = silent,
+    *,
+    guarded: bool = True,
 ) -> Iterator[Marcher]:
     """Yield the one marcher at each of the rising `times`."""
     grid, frame, masses = lay_out(case, cells)
@@ -53,10 +62,10 @@ def visit(
     clock = np.log1p if case.learning.memory_decay == 0 else np.positive
 
     def after_step() -> None:
-        if is_fixed(case) and mass_at_edge(marcher) > tolerance:
+        if guarded and is_fixed(case) and mass_at_edge(marcher) > tolerance:
             event = f"a mass above solver.edge_tolerance = {tolerance:g} has reached the edge of"
             raise _too_small(case, f"at t = {marcher.time:.4g} {event}")
-        if case.solver.diffusion:
+        if guarded and case.solver.diffusion:
             check_axes(marcher)
         progress(float(clock(marcher.time / scale) / clock(end / scale)))
 
@@ -95,7 +104,7 @@ def _too_small(case: Case, event: str) -> RunError:
     fixed = ["domain", "mesh", "grading", "scheme", "time_step"]
     free = case.replace({f"solver.{key}": None for key in fixed})
     lower, upper = case.initial.bounds
-    for marcher in visit(free, 32, case.time.end * np.linspace(0, 1, 41) ** 2):
+    for marcher in visit(free, 32, case.time.end * np.linspace(0, 1, 41) ** 2, guarded=False):
         filled = marcher.grid.centres[:, marcher.masses > 1e-9]
         stimuli = marcher.placement[:, :-1] @ filled + marcher.placement[:, -1:]
         lower, upper = (

@@ -3,16 +3,16 @@
 import numpy as np
 
 from fpgame.common import Floats
+from fpgame.solvers.finite_volume.stencil import Grid
 
 
-def remap(masses: Floats, centres: Floats, axis: int, row: Floats) -> Floats:
+def remap(masses: Floats, grid: Grid, axis: int, row: Floats) -> Floats:
     """The masses on the same unit grid after ξ[axis] is replaced by `row` · (ξ, 1).
 
     Along each grid line the cumulative mass is a monotone cubic, so nothing is lost and nothing
     turns negative. What would fall outside lands in the end cells.
     """
-    dimension = len(centres)
-    cells = round(len(masses) ** (1 / dimension))
+    centres, cells, dimension = grid.centres, grid.cells_per_axis, grid.mesh.dimension
 
     def as_lines(values: Floats) -> Floats:
         return np.moveaxis(values.reshape((cells,) * dimension), -1 - axis, -1)

@@ -64,6 +64,17 @@ class Grid:
         stencil = Stencil(sides, faces, signs, neighbours, weights, np.array(mesh.volumes))
         return cls(mesh, fipy_mesh, stencil, centres, face_centres, face_vectors)
 
+    @property
+    def cells_per_axis(self) -> int:
+        """Of a tensor grid."""
+        return int(round(self.mesh.cell_count ** (1 / self.mesh.dimension)))
+
+    def marginals(self, masses: Floats) -> Floats:
+        """The mass in each layer of a tensor grid's cells, `[axis, layer]`."""
+        axes = range(self.mesh.dimension)
+        cube = masses.reshape([self.cells_per_axis for _ in axes]).T
+        return np.array([np.einsum(cube, list(axes), [axis]) for axis in axes])
+
     def roughness(self, density: Floats) -> float:
         """The mean size of the density's second differences: about 1/σ² for a width of σ cells."""
         stencil = self.stencil

@@ -11,7 +11,7 @@ from fpgame.compiled import compiled
 from fpgame.model import learning
 
 drift = compiled(learning.drift)
-TINY = float(np.finfo(float).tiny)
+bounded_total = compiled(learning.bounded_total)
 
 
 @compiled
@@ -25,11 +25,13 @@ def mapped(affine: Floats, row: int, points: Floats, point: int, size: int) -> f
 
 @compiled
 def reciprocal_total(placement: Floats, points: Floats, point: int, size: int) -> float:
-    """1/S, continued across the axes as in `learning.strategies`."""
-    total = TINY
+    """1/S at the image of `points[:, point]`."""
+    total = absolute_total = 0.0
     for action in range(size):
-        total += abs(mapped(placement, action, points, point, size))
-    return 1 / total
+        stimulus = mapped(placement, action, points, point, size)
+        total += stimulus
+        absolute_total += abs(stimulus)
+    return 1 / bounded_total(total, absolute_total)
 
 
 @compiled
@@ -51,7 +53,7 @@ def mean_strategy(
     for action in range(size):
         total = 0.0
         for cell in range(len(density)):
-            total += shares[cell] * abs(mapped(placement, action, centres, cell, size))
+            total += shares[cell] * mapped(placement, action, centres, cell, size)
         mean[action] = total
     return mean
 

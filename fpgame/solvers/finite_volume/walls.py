@@ -3,7 +3,6 @@
 import numpy as np
 
 from fpgame.errors import RunError
-from fpgame.solvers.finite_volume.box_frame import marginals
 from fpgame.solvers.finite_volume.marcher import Marcher
 
 ABSORBED = 1e-3
@@ -17,7 +16,7 @@ def mass_at_edge(marcher: Marcher) -> float:
     domain = marcher.case.solver.domain
     if domain is None or not marcher.case.solver.diffusion:
         return marcher.held_back
-    layers = marginals(marcher.masses, len(domain))[:, [0, -1]]
+    layers = marcher.grid.marginals(marcher.masses)[:, [0, -1]]
     return max(marcher.held_back, float(layers[np.array(domain) > 0].sum()))
 
 
@@ -25,7 +24,7 @@ def check_axes(marcher: Marcher) -> None:
     """Raise once diffusion collects mass on an axis, which real agents never reach."""
     case, placement = marcher.case, marcher.placement
     on_axis = placement[:, -1] <= placement.diagonal() * (1 + 1e-9)
-    collected = marginals(marcher.masses, case.action_count)[:, 0] * on_axis
+    collected = marcher.grid.marginals(marcher.masses)[:, 0] * on_axis
     allowed = np.where(case.learning.memory_decay * case.residuals > 0, PILED_UP, ABSORBED)
     if np.any(collected > allowed):
         action = np.argmax(collected / allowed)
