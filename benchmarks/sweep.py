@@ -12,7 +12,7 @@ TARGET = 1.7
 def run(side, cores):
     """The seconds that the whole command takes, and the peak megabytes of its largest process."""
     command = [
-        *[sys.executable, "-m", "fpgame", "sweep", "fading"],
+        *[sys.executable, "-m", "fpgame", "sweep", "residuals"],
         *["--set", "solver.method=characteristics"],
         *["--vary", f"learning.memory_decay=0.05:2:{side}:log"],
         *["--vary", f"game.payoffs[0][1]=1:4:{side}"],

@@ -97,7 +97,9 @@ def _shade_cells(axes: Axes, snapshot: Snapshot, thin: bool) -> None:
         corners, colors = snapshot.mesh.points[cells[seen]], SHADES.to_rgba(share[seen])
         # Outlines, with the densest cells on top, show a density that is thinner than a pixel.
         outline = 1.5 if thin else 0
-        polygons = PolyCollection(corners, color=colors, linewidths=outline, antialiaseds=thin)
+        polygons = PolyCollection(
+            list(corners), color=colors, linewidths=outline, antialiaseds=thin
+        )
         axes.add_collection(polygons, autolim=False)
 
 

@@ -13,7 +13,8 @@ from fpgame.io.case_file import load_case
 from fpgame.model.initial import Density
 from fpgame.plots.sweep import plot_sweep
 from fpgame.solvers.dispatch import solve
-from fpgame.studies.sweep import plan, point, study, sweep
+from fpgame.studies.sweep import plan, point, study
+from fpgame.studies.sweep.study import sweep
 
 DECAY = "learning.memory_decay"
 

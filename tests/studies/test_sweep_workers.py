@@ -16,7 +16,8 @@ import xarray
 
 from fpgame.errors import InputError, RunError
 from fpgame.io.case_file import load_case
-from fpgame.studies.sweep import point, study, sweep, workers
+from fpgame.studies.sweep import point, study, workers
+from fpgame.studies.sweep.study import sweep
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="needs process groups")
 
@@ -120,9 +121,10 @@ def test_a_stopped_sweep_resumes_without_redoing_a_point(start, tmp_path, monkey
     options = ["--vary", f"{DECAY}=0.01:0.4:40", "--workers", 2]
     process = start(*command, *options, stderr=subprocess.PIPE)
     wait_until(lambda: saved_points(folder) >= 4 or process.poll() is not None)
-    os.killpg(process.pid, how)
-    errors = process.communicate()[1]
-    assert (process.returncode, errors) == (130 if how == signal.SIGINT else -how, b"")
+    (os.killpg if how == signal.SIGINT else os.kill)(process.pid, how)
+    errors = process.communicate(timeout=180)[1]  # Its workers hold this pipe until they end.
+    assert process.returncode == (130 if how == signal.SIGINT else -how)
+    assert b"Traceback" not in errors
     finished, solved = saved_points(folder), []
     assert 4 <= finished < len(decays)
 

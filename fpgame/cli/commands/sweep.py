@@ -54,7 +54,7 @@ def command(
     as_json: Json = False,
 ) -> None:
     """Solve a case for every combination of some keys' values."""
-    from fpgame.studies.sweep import sweep
+    from fpgame.studies.sweep.study import sweep
 
     vary: dict[str, list[object]] = {}
     for key, text in (split_assignment(assignment, "--vary") for assignment in assignments):
@@ -131,7 +131,7 @@ def _points(dataset: "Dataset", vary: dict[str, list[object]]) -> list[dict[str,
 
 
 def _summary(dataset: "Dataset") -> Table:
-    from fpgame.studies.sweep import sweep_table
+    from fpgame.studies.sweep.study import sweep_table
 
     table, width = sweep_table(dataset), dataset["failure"].ndim + dataset.sizes["action"]
     rows = [row[:width] for row in table.rows[:MOST_ROWS_SHOWN]]

@@ -1,5 +1,1 @@
-"""Solve a case for every combination of some of its keys' values."""
-
-from fpgame.studies.sweep.study import sweep, sweep_table
-
-__all__ = ["sweep", "sweep_table"]
+"""Parameter sweeps: a case solved for every combination of some of its keys' values."""

@@ -53,9 +53,7 @@ class Plan:
     def coordinates(self) -> dict[str, list[Any]]:
         """The values of each key: as they are if all are numbers, and as text if not."""
         return {
-            key: values
-            if all(type(v) in (int, float) for v in values)
-            else list(map(_text, values))
+            key: values if all(map(_is_number, values)) else list(map(_text, values))
             for key, values in self.values.items()
         }
 
@@ -103,6 +101,11 @@ def _value_list(key: str, values: Iterable[Any]) -> list[Any]:
     if len({v if isinstance(v, int | float) else _text(v) for v in listed}) < len(listed):
         raise InputError("has the same value twice; give each once", key)
     return listed
+
+
+def _is_number(value: Any) -> bool:
+    """Whether a double holds it exactly, as it does not hold a long seed."""
+    return type(value) is float or (type(value) is int and abs(value) < 2**53)
 
 
 def _text(value: Any) -> str:

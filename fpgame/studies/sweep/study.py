@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -70,8 +72,10 @@ def sweep(
     tasks = _unfinished(plan, threshold, store.saved if store else {}, results)
     work = partial(measure, threshold=threshold, expected_version=VERSION)
     run = run_on_cluster(work, tasks, scheduler) if scheduler else run_locally(work, tasks, workers)
-    with closing(run):
-        for task, outcome in run:
+    with closing(run), ThreadPoolExecutor(1) as meanwhile:
+        for count, (task, outcome) in enumerate(run):
+            if count == 0:
+                meanwhile.submit(_load_libraries, draws=folder is not None)
             # A failure may have been the machine's, so a rerun tries that point again.
             if store and "failure" not in outcome:
                 store.add(task.key, outcome)
@@ -143,6 +147,13 @@ def _unfinished(
             results.record(point, saved[key])
         else:
             yield Task(point, key, case)
+
+
+def _load_libraries(draws: bool) -> None:
+    """This takes seconds; after the last point it would leave all cores but one idle."""
+    import_module("xarray").DataArray([0.0])
+    if draws:
+        import_module("fpgame.plots.sweep")
 
 
 def _write(dataset: "Dataset", folder: str | os.PathLike[str]) -> None:

@@ -1,6 +1,6 @@
 """Where points run: in processes on this machine, or on the workers of a Dask scheduler."""
 
-import signal
+import os
 import time
 from collections.abc import Callable, Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from fpgame.errors import InputError, RunError
 from fpgame.model.case import Case
 from fpgame.studies.sweep.point import Outcome
+from fpgame.studies.sweep.worker_start import follow_parent
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -31,8 +32,6 @@ Finished: TypeAlias = Generator[tuple[Task, Outcome], None, None]
 WAITING_PER_WORKER = 4
 """Only so many points are handed out ahead, which keeps memory flat however many there are."""
 CONNECT_SECONDS, FIRST_WORKER_SECONDS = 10, 120
-IDLE_SECONDS = 30
-"""A local worker with nothing to do leaves after this, so none outlives a killed sweep for long."""
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"], "1")
 CRASH: Outcome = {"failure": "its worker died, perhaps for lack of memory"}
 
@@ -96,9 +95,9 @@ def _until_a_crash(
     """Yield outcomes, and return the tasks that were lost when a process died."""
     from loky import ProcessPoolExecutor
 
-    # The sweep stops its workers itself; if Ctrl-C reached them, they would print tracebacks.
-    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
-    pool = ProcessPoolExecutor(processes, timeout=IDLE_SECONDS, env=ONE_THREAD, **deaf)
+    pool = ProcessPoolExecutor(
+        processes, env=ONE_THREAD, initializer=follow_parent, initargs=(os.getpid(),)
+    )
     window = 1 if processes == 1 else WAITING_PER_WORKER * processes
     lost: list[Task] = []
     try:
