@@ -55,7 +55,8 @@ class Lab:
 
     def moments(self, case: Case) -> Solution:
         """The mean and the variance at the case's snapshots."""
-        solution = self.run(solve, case, density=False)
+        # Naming the method keeps another from taking over, and then being compared with itself.
+        solution = self.run(solve, case.replace({"solver.method": case.method}), density=False)
         times = solution.times
         if len(times) != len(case.times) or np.abs(times - case.times).max() > 1e-4 * times[-1]:
             raise InputError(

@@ -68,7 +68,8 @@ class Difference(CaseMeasure):
     @model_validator(mode="after")
     def _has_something_to_compare(self) -> Self:
         other = self.case.replace(self.against)
-        if other == self.case:
+        one, two = (case.replace({"solver.method": case.method}) for case in (self.case, other))
+        if one == two:
             raise InputError("changes nothing, so the check could not fail", "against")
         if (len(other.times), other.action_count) != (len(self.case.times), self.case.action_count):
             raise InputError("must keep the numbers of snapshots and of actions", "against")

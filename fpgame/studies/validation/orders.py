@@ -1,17 +1,21 @@
 """Measurements that come from studies: orders of convergence, and the stationary spread."""
 
-from typing import Annotated, Literal
+from dataclasses import replace
+from typing import Annotated, Literal, get_args
 
 import numpy as np
 
-from fpgame.errors import RunError
-from fpgame.model.section import Whole, any_case
+from fpgame.errors import InputError, RunError
+from fpgame.model.section import Positive, Whole, any_case, listed
 from fpgame.plots.validation import Chart, Curve
 from fpgame.solvers.dispatch import stationary
+from fpgame.studies.converge import Convergence, converge
 from fpgame.studies.refine import refine
 from fpgame.studies.validation.measure import CaseMeasure, Lab, Reading, over_runs, telling
 
 GridQuantity = Literal["order", "error"]
+Ordered = Literal["mean", "variance", "distance", "noise", "diffusion"]
+AgentQuantity = Literal[Ordered, "uncorrected-clock", "sampling-error", "grid-error"]
 
 
 class Refine(CaseMeasure):
@@ -35,6 +39,62 @@ class Refine(CaseMeasure):
         label = "L1 change to the next grid" if study.by_changes else "L1 error of the density"
         chart = Chart("cells along each axis", label, curves, "log", "log")
         return Reading(order.value if self.quantity == "order" else l1[-1], chart)
+
+
+class Converge(CaseMeasure):
+    """The order in h, or in 1/N, of an error of the agents; or an error on each level."""
+
+    steps: Annotated[tuple[Positive, ...], listed]
+    counts: Annotated[tuple[Whole, ...], listed]
+    replicates: Annotated[tuple[Whole, ...], listed]
+    quantity: Annotated[AgentQuantity, any_case(AgentQuantity, "quantity")] = "mean"
+
+    def take(self, lab: Lab) -> Reading:
+        in_step = len(self.steps) > 1
+        study = lab.run(
+            converge,
+            self.case,
+            steps=self.steps,
+            counts=self.counts,
+            replicates=self.replicates,
+            ladder="step" if in_step else "count",
+            diffusion=self.case.solver.diffusion,
+        )
+        errors = _errors(study, self.quantity)
+        sizes = [level.step if in_step else level.agent_count for level in study.levels]
+        curves = [Curve("measured", sizes, errors, dots=True)]
+        chart = Chart("learning step h" if in_step else "agents N", "error", curves, "log", "log")
+        if self.quantity not in get_args(Ordered):
+            return Reading(errors, replace(chart, yscale="linear", expected_on="y"))
+        if (order := study.orders.get(self.quantity)) is None:
+            raise InputError("has an order only in N; give one step and several counts", "quantity")
+        if order.value is None or order.half_width is None:
+            raise RunError(f"the study finds no order: {order.note}")
+        slope = order.value if in_step else -order.value
+        line = errors[0] * (np.array(sizes) / sizes[0]) ** slope
+        curves.append(Curve(f"order {order.value:.2f}", sizes, line))
+        # The half-width is that of a 95% interval.
+        return Reading(order.value, chart, standard_error=order.half_width / 2)
+
+
+def _errors(study: Convergence, quantity: AgentQuantity) -> list[float]:
+    found = []
+    for level in study.levels:
+        diffused = level.diffusion and level.diffusion.mean
+        if diffused is None and quantity in ("diffusion", "grid-error"):
+            raise RunError(f"{study.orders['diffusion'].note}; this needs solver.diffusion")
+        by_name = {
+            "mean": level.first_order.mean.value,
+            "variance": level.first_order.variance.value,
+            "distance": level.first_order.distance.value,
+            "noise": level.noise.value,
+            "uncorrected-clock": level.uncorrected_clock.value,
+            "sampling-error": level.standard_error,
+        }
+        if diffused:
+            by_name |= {"diffusion": diffused.value, "grid-error": diffused.floor}
+        found.append(by_name[quantity])
+    return found
 
 
 class Stationary(CaseMeasure):

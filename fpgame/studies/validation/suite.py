@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import BeforeValidator, PlainValidator, TypeAdapter, model_validator
 
 from fpgame.errors import InputError, choose
 from fpgame.io.case_file import load_case
 from fpgame.io.game_file import game_from_table, load_game
 from fpgame.io.text import read_toml
-from fpgame.model.section import NonNegative, Number, Section, listed
+from fpgame.model.section import NonNegative, Number, Section
 from fpgame.studies.validation import classical, identities, long_times, moments, orders
 from fpgame.studies.validation.measure import Measure, dotted
 
@@ -33,11 +33,20 @@ MEASURES: dict[str, type[Measure]] = {
     "clock": identities.Clock,
     "total-variance": identities.TotalVariance,
     "refine": orders.Refine,
+    "converge": orders.Converge,
     "stationary": orders.Stationary,
     "learn": classical.Learn,
     "logit": classical.Logit,
     "stationary-law": classical.StationaryLaw,
 }
+
+
+_one: TypeAdapter[float] = TypeAdapter(Number)
+_each: TypeAdapter[tuple[float, ...]] = TypeAdapter(tuple[Number, ...])
+
+
+def _one_or_each(value: Any) -> float | tuple[float, ...]:
+    return _each.validate_python(value) if isinstance(value, list) else _one.validate_python(value)
 
 
 class Claim(Section):
@@ -46,7 +55,8 @@ class Claim(Section):
     name: str
     claim: str
     source: str
-    expected: Annotated[tuple[Number, ...], listed] | None = None
+    expected: Annotated[Number | tuple[Number, ...] | None, PlainValidator(_one_or_each)] = None
+    """One number for all of the measured values, or a list with one for each."""
     at_least: Number | None = None
     tolerance: NonNegative | None = None
     relative_tolerance: NonNegative | None = None
@@ -127,8 +137,9 @@ def _read(path: Path, seen: set[Path]) -> Iterator[Check]:
 
 
 def _check(topic: str, written: dict[str, Any], folder: Path) -> Check:
-    word = next((value for key, value in written.items() if key.casefold() == "measure"), None)
-    kind = MEASURES[choose(word, MEASURES, "measure")]
+    if not (words := [value for key, value in written.items() if key.casefold() == "measure"]):
+        raise InputError(f"is missing; add one of {', '.join(MEASURES)}", "measure")
+    kind = MEASURES[choose(words[0], MEASURES, "measure")]
     keys = ["measure", *Claim.model_fields, *_Variation.model_fields, *kind.model_fields]
     table = {choose(key, keys, "key"): value for key, value in written.items()}
     if len(table) < len(written):

@@ -148,10 +148,10 @@ def _compared(claim: Claim, readings: list[Reading]) -> Floats:
         return np.concatenate(parts, axis=None)
 
     measured = joined("values")
-    stated = claim.expected if claim.at_least is None else (claim.at_least,)
+    stated = claim.expected if claim.at_least is None else claim.at_least
     expected = joined("reference") if stated is None else np.array(stated)
-    if not len(measured) or len(expected) not in (1, len(measured)):
-        raise RunError(f"{len(expected)} values are expected, but there are {measured.tolist()}")
+    if not measured.size or expected.shape not in ((), measured.shape):
+        raise RunError(f"expected {expected.size} values, and found {measured.tolist()}")
     tolerance = (claim.tolerance or 0) + (claim.relative_tolerance or 0) * np.abs(expected)
     if claim.standard_errors is not None:
         if any(reading.standard_error is None for reading in readings):

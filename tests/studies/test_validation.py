@@ -1,0 +1,167 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from fpgame import InputError
+from fpgame.io.case_file import case_path
+from fpgame.studies.validation import load_suite, validate
+from fpgame.studies.validation.suite import MEASURES
+
+ROOT = Path(__file__).parents[2]
+HEAD = '[[check]]\nname = "mine"\nclaim = "A <b>claim</b>."\nsource = "Algebra."\n'
+POINTS = 'measure = "rest-points"\ncase = "coordination"\n'
+AGENTS = """measure = "final"
+case = "residuals"
+set = { solver.method = "agents", learning.step = 0.05, agents.count = 1000 }
+expected = 0.48359
+"""
+
+
+@pytest.fixture
+def suite(tmp_path):
+    def write(body, name="suite.toml"):
+        (tmp_path / name).write_text(HEAD + body, encoding="utf-8")
+        return tmp_path / name
+
+    return write
+
+
+def only_verdict(path, seed=0):
+    (verdict,) = validate(path, seed).verdicts
+    return verdict
+
+
+def test_command_writes_json_and_a_self_contained_report(cli, tmp_path):
+    outcome = cli("validate", "--only", "coordination-*stable", "--only", "gibbs-law", "--json")
+    assert outcome.status == 0
+    stable, _, _ = outcome.json["checks"]
+    assert (stable["name"], stable["passed"]) == ("coordination-stable", True)
+    assert 0 < abs(stable["measured"] - stable["expected"]) <= stable["tolerance"]
+    page = (tmp_path / "results/quick/validate/validation.html").read_text(encoding="utf-8")
+    assert page.count("data:image/png") == 3
+    assert stable["source"] in page
+    assert "http" not in re.sub(r'base64,[^"]*', "", page)
+
+
+def test_a_failed_check_gives_status_one_and_still_a_report(cli, suite, tmp_path):
+    path = suite(POINTS + "expected = [0.887298, 0.6, 0.112702]\ntolerance = 1e-3")
+    outcome = cli("validate", path, "--out", "out")
+    assert outcome.status == 1
+    assert re.search(r"mine +0\.5 +0\.6 +-0\.1 +0\.001 +FAIL", outcome.stdout)
+    assert "A &lt;b&gt;claim" in (tmp_path / "out/validation.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("body", "passed"),
+    [
+        ("expected = [0.89, 0.5, 0.11]\ntolerance = 0.003", True),
+        ("expected = [0.89, 0.5, 0.11]\nrelative_tolerance = 0.01", False),
+        ("expected = [0.89, 0.5, 0.11]\nrelative_tolerance = 0.01\ntolerance = 0.002", True),
+        ("at_least = 0.11", True),
+        ("at_least = 0.12", False),
+        ("expected = [0.887298, 0.112702]\ntolerance = 1", False),
+        ('stability = "stable"\nexpected = [0.887298]\ntolerance = 1', False),
+        ('stability = "neutral"\nexpected = 0.5\ntolerance = 1', False),
+    ],
+)
+def test_judging(suite, body, passed):
+    assert only_verdict(suite(POINTS + body)).passed is passed
+
+
+def test_a_run_that_cannot_be_measured_fails_with_its_cause(cli, suite):
+    path = suite('measure = "learning-time"\ncase = "dominant"\nlevel = 0.99\ntolerance = 1e9')
+    outcome = cli("validate", path, "--json")
+    (check,) = outcome.json["checks"]
+    assert (outcome.status, check["passed"], check["measured"]) == (1, False, None)
+    assert "does not reach 0.99" in check["problem"]
+
+
+def test_a_value_that_is_not_a_number_fails(suite):
+    unsettled = 'measure = "learn"\nrule = "smoothed-best-response"\ngame = "matching-pennies"\n'
+    assert not only_verdict(suite(unsettled + 'quantity = "period"\nat_least = 0')).passed
+
+
+def test_standard_errors_are_measured_and_follow_the_seed(suite):
+    path = suite(AGENTS + "vary.agents.replicates = [32]\nstandard_errors = 5")
+    first, again, other = (only_verdict(path, seed) for seed in (0, 0, 1))
+    assert first.measured == again.measured != other.measured
+    # An independent simulation had ±0.00004 from 8,000,000 agents.
+    assert first.tolerance == pytest.approx(5 * 4e-5 * (8e6 / 32000) ** 0.5, rel=0.4)
+    with pytest.raises(InputError, match="at least 8 replicates"):
+        validate(suite(AGENTS + "standard_errors = 5"))
+
+
+def test_files_are_found_beside_the_suite_and_read_once(suite, tmp_path):
+    (tmp_path / "cases").mkdir()
+    shutil.copy(case_path("coordination"), tmp_path / "cases/own.toml")
+    suite('Measure = "Rest Points"\ncase = "cases/own.toml"\nat-least = 0.1')
+    both = '\ufeffinclude = ["suite.toml", "all.toml"]\r\n'
+    (tmp_path / "all.toml").write_text(both, encoding="utf-8")
+    assert only_verdict(tmp_path).passed
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        ('measure = "rest-point"', "did you mean 'rest-points'"),
+        ('case = "mixed"', "measure: is missing"),
+        (POINTS + "expected = 1\ntolerence = 1", "did you mean 'tolerance'"),
+        (POINTS + "expected = 1", "add a tolerance"),
+        (POINTS + "tolerance = 1", "expected: is missing"),
+        (POINTS + "expected = 1\ntolerance = inf", "finite"),
+        (POINTS + 'expected = "1 / 2"\ntolerance = 1', "expected"),
+        (POINTS + "expected = 1\nat_least = 1", "not both"),
+        (POINTS + "at_least = 1\nset.time.ende = 1", "did you mean 'end'"),
+        (POINTS + "at_least = 1\nset = 1", "should be a table"),
+        (POINTS + "at_least = 1\nvary = { time.end = [1], learning.step = [1, 2] }", "one length"),
+        (POINTS + "at_least = 1\nvary.time.end = [1, 1]", "repeats"),
+        (POINTS + "at_least = 1\n" + HEAD + POINTS + "at_least = 1", "two checks are named"),
+        ('measure = "final"\nat_least = 1', "case: is missing"),
+        ('measure = "difference"\ncase = "mixed"\nagainst = {}\ntolerance = 1', "could not fail"),
+        (
+            'measure = "difference"\ncase = "mixed"\nagainst.solver.method = "fipy"\ntolerance = 1',
+            "could not fail",
+        ),
+        (
+            'measure = "logit"\ngame = "shapley"\nbeta = 1\nat_least = 0\nset.steps = 1',
+            "unknown key",
+        ),
+    ],
+)
+def test_a_faulty_suite_is_refused_before_anything_runs(suite, body, cause):
+    with pytest.raises(InputError, match=re.escape(cause)):
+        load_suite(suite(body))
+
+
+def test_command_refuses_what_is_no_suite(cli, tmp_path):
+    (tmp_path / "empty.toml").touch()
+    for arguments, cause in [
+        (["empty.toml"], "holds no checks"),
+        ([case_path("mixed")], "is no suite file"),
+        (["nowhere.toml"], "cannot read"),
+        (["--only", "clok"], "did you mean 'clock'"),
+        (["--only", "clock", "--seed", -1], "0 or more"),
+    ]:
+        outcome = cli("validate", *arguments)
+        assert (outcome.status, cause in outcome.stderr) == (2, True), outcome.stderr
+
+
+def test_the_docs_name_real_checks_and_every_measure():
+    checks = load_suite(ROOT / "validation")
+    assert {check.name for check in load_suite("quick")} < {check.name for check in checks}
+    rows = re.findall(r"^\|.*\| (`.*) \|$", (ROOT / "docs/claims.md").read_text("utf-8"), re.M)
+    cited = set(re.findall(r"`([^`]+)`", " ".join(rows)))
+    assert len(cited) > 20
+    assert cited <= {check.name for check in checks}
+    manual = (ROOT / "docs/validation.md").read_text("utf-8")
+    assert [name for name in MEASURES if f"| `{name}` |" not in manual] == []
+    assert {type(m) for check in checks for m in check.measures.values()} == set(MEASURES.values())
+
+
+def test_the_suite_in_the_docs_passes(tmp_path):
+    manual = (ROOT / "docs/validation.md").read_text("utf-8")
+    (tmp_path / "mine.toml").write_text(re.findall(r"```toml\n(.*?)```", manual, re.S)[0], "utf-8")
+    validation = validate(tmp_path / "mine.toml")
+    assert validation.passed, validation.table().rows
