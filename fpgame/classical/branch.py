@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -17,6 +18,7 @@ MAX_TRIALS = 100_000
 _LONGEST_STEP = 0.15
 _CROSSING_STEP = 1e-5  # Branches that come closer than this are taken to cross.
 _SHORTEST_STEP = 1e-12
+_UNDETERMINED = 1e-13
 _LARGEST_MOVE = 0.02  # of a probability in one step
 
 
@@ -86,6 +88,9 @@ def follow(system: LogitSystem, start: Floats, end: float, *, rising: bool) -> I
             if step < _SHORTEST_STEP:
                 break
             continue
+        # Only a crossing may leave the direction to round-off, and there the steps are short.
+        if step > 100 * _CROSSING_STEP and _directions(system, trial[0]).S[-1] < _UNDETERMINED:
+            break
         if trial[0][-1] >= end > point[-1]:
             last = _locate(system, point, trial[0], lambda p: p[-1] - end)
             yield np.append(last[:-1], end)
@@ -94,9 +99,20 @@ def follow(system: LogitSystem, start: Floats, end: float, *, rising: bool) -> I
         step = min(1.5 * step, _LONGEST_STEP)
         yield point
     raise RunError(
-        f"the branch of logit equilibria could not be followed past "
-        f"β = {point[-1] / system.game.stake:.6g}; ask for a smaller β"
+        f"past β = {point[-1] / system.game.stake:.6g}, round-off hides the branch of logit "
+        "equilibria; ask for a smaller β"
     )
+
+
+def whole_principal_branch(system: LogitSystem) -> Iterator[Floats]:
+    """The principal branch up to λ = 10⁸; in a very degenerate game, to at least 10⁴."""
+    point = system.origin
+    try:
+        for point in follow(system, system.origin, 1e8, rising=True):
+            yield point
+    except RunError:
+        if point[-1] < 1e4:
+            raise
 
 
 def between(system: LogitSystem, before: Floats, after: Floats, fraction: float) -> Floats:
@@ -135,9 +151,14 @@ def _advance(
 def _tangent(system: LogitSystem, point: Floats, heading: Floats) -> Floats:
     """The curve's direction nearest to `heading`, with a largest relative component of 1."""
     scale = 1 + np.abs(point)
-    direction = np.linalg.svd(system.linearize(point)[1] * scale).Vh[-1]
+    direction = _directions(system, point).Vh[-1]
     tangent: Floats = direction * scale / np.abs(direction).max()
     return tangent if direction @ (heading / scale) > 0 else -tangent
+
+
+def _directions(system: LogitSystem, point: Floats) -> Any:
+    """The singular value decomposition of the Jacobian, in relative coordinates."""
+    return np.linalg.svd(system.linearize(point)[1] * (1 + np.abs(point)))
 
 
 def _correct(system: LogitSystem, point: Floats, normal: Floats) -> Floats | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fpgame.classical.branch import Branch, follow, stability_changes
+from fpgame.classical.branch import Branch, follow, stability_changes, whole_principal_branch
 from fpgame.classical.logit import LogitEquilibrium, LogitSystem
 from fpgame.classical.rules import non_negative, whole_number
 from fpgame.common import Floats
@@ -13,7 +13,6 @@ from fpgame.games.game import Game
 from fpgame.games.nash import bimatrix_equilibria, pure_equilibria
 
 MAX_STARTS = 100_000
-LIMIT_PRECISION = 1e8  # β × stake, where the branch is taken to have ended
 _SAME = 1e-4  # At a bifurcation, round-off alone moves a solution by nearly this much.
 
 
@@ -34,7 +33,7 @@ def critical_beta(
 ) -> float | None:
     """The β at which the principal branch first loses stability; None if it never does."""
     system = LogitSystem(game)
-    points = follow(system, system.origin, LIMIT_PRECISION, rising=True)
+    points = whole_principal_branch(system)
     change = next(filter(None, stability_changes(system, points, schedule, order)), None)
     return None if change is None else float(f"{change.beta:.11g}")
 
@@ -43,7 +42,9 @@ def nash_equilibria(game: Game) -> list[tuple[Floats, ...]]:
     """All Nash equilibria of two players; of more, the limit of the principal logit branch."""
     if game.players == 2:
         return list(bimatrix_equilibria(game))
-    return [logit_equilibrium(game, LIMIT_PRECISION / game.stake).profile]
+    system = LogitSystem(game)
+    *_, end = whole_principal_branch(system)
+    return [system.equilibrium(end).profile]
 
 
 def logit_equilibria(

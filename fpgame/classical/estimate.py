@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from fpgame.classical.branch import between
-from fpgame.classical.equilibria import LIMIT_PRECISION, principal_branch
-from fpgame.classical.logit import LogitEquilibrium
+from fpgame.classical.branch import between, whole_principal_branch
+from fpgame.classical.logit import LogitEquilibrium, LogitSystem
 from fpgame.classical.start import action_weights
 from fpgame.common import Floats
 from fpgame.errors import InputError, RunError
@@ -35,15 +34,15 @@ def fit_beta(game: Game, counts: Any) -> LogitFit:
     observed = np.concatenate(action_weights(game, counts, "counts", allow_zero=True))
     if not observed.any():
         raise InputError("are all zero", "counts")
-    branch = principal_branch(game, LIMIT_PRECISION / game.stake)
-    points = branch.points
+    system = LogitSystem(game)
+    points = np.array(list(whole_principal_branch(system)))
 
     def likelihood(point: Floats) -> float:
         return float(point[:-1] @ observed)
 
     def best_after(k: int) -> Floats:
         def at(fraction: float) -> Floats:
-            return between(branch.system, points[k], points[k + 1], fraction)
+            return between(system, points[k], points[k + 1], fraction)
 
         found = minimize_scalar(
             lambda f: -likelihood(at(f)), bounds=(0, 1), method="bounded", options={"xatol": 1e-9}
@@ -66,4 +65,4 @@ def fit_beta(game: Game, counts: Any) -> LogitFit:
             "the likelihood rises for ever with β: the Nash equilibrium at the end of the "
             "branch fits these counts better than any logit equilibrium"
         )
-    return LogitFit(branch.system.equilibrium(best), likelihood(best))
+    return LogitFit(system.equilibrium(best), likelihood(best))

@@ -76,7 +76,7 @@ def _subsets(count: int, size: int) -> Ints:
 
 
 def _equalizers(losses: Floats, rows: Ints, supports: Ints) -> tuple[Floats, Bools]:
-    """The mixtures on `supports` against which `rows` earn alike, and which systems had one."""
+    """The mixtures on `supports` to which all `rows` respond best, and the regular systems."""
     blocks = losses[rows[:, :, None], supports[:, None, :]]
     systems = blocks - blocks[:, :1]
     systems[:, 0] = 1
@@ -88,7 +88,8 @@ def _equalizers(losses: Floats, rows: Ints, supports: Ints) -> tuple[Floats, Boo
     mixtures = np.zeros((inside.sum(), losses.shape[1]))
     columns = np.broadcast_to(supports, blocks.shape[:2])[regular][inside]
     np.put_along_axis(mixtures, columns, weights[inside], axis=1)
-    return mixtures, regular
+    leading = np.broadcast_to(rows[:, 0], len(blocks))[regular][inside]
+    return mixtures[_best(losses, mixtures)[np.arange(len(mixtures)), leading]], regular
 
 
 def _corners(losses: Floats) -> Iterator[Floats]:
@@ -96,8 +97,7 @@ def _corners(losses: Floats) -> Iterator[Floats]:
     for size in range(1, min(losses.shape) + 1):
         supports = _subsets(losses.shape[1], size)
         for rows in _subsets(losses.shape[0], size):
-            mixtures, _ = _equalizers(losses, rows[None], supports)
-            yield mixtures[_best(losses, mixtures)[:, rows[0]]]
+            yield _equalizers(losses, rows[None], supports)[0]
 
 
 def _best(losses: Floats, mixtures: Floats) -> Bools:

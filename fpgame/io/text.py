@@ -21,9 +21,11 @@ def read_text(path: str | Path) -> str:
         return io.TextIOWrapper(io.BytesIO(data), detect_encoding(data)).read()
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeError:
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(
-            f"{path} is not Unicode text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')"
+            f"{path}, line {line}: not Unicode text; "
+            "save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')"
         ) from None
 
 

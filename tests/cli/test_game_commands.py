@@ -1,0 +1,96 @@
+import csv
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fpgame.classical.equilibria import logit_branches
+from fpgame.classical.learning import learn_batch
+from fpgame.games.catalogue import named_game
+from fpgame.games.game import Game
+from fpgame.plots.rules import plot_branches, plot_learning
+
+
+def rows(path):
+    return list(csv.DictReader(Path(path).read_text(encoding="utf-8").splitlines()))
+
+
+def test_learn_reports_a_cycle_and_writes_its_path(cli):
+    options = "--rule best-response --start heads;tails --schedule alternating --order 2,1"
+    result = cli("learn", "matching-pennies", *options.split(), "--steps", 9, "--json").json
+    assert (result["outcome"], result["period"], result["regret"]) == ("cycle", 2, [0, 2])
+    assert result["final"] == [[0, 1], [0, 1]]
+    path = rows("results/matching-pennies/learn/learn.csv")
+    assert [float(row["player 1: heads"]) for row in path] == [1, 0] * 5
+
+
+def test_several_rules_start_beside_the_population(cli):
+    Path("case.toml").write_text(
+        '[game]\nname = "stag-hunt"\n[initial]\nshape = "point"\ncenter = [1, 3]\n[time]\nend = 1'
+    )
+    options = "--rule replicator --rule fictitious-play --case case.toml --set time.end=2"
+    flat = "game.payoffs=[[1,1],[1,1]]"
+    result = cli("learn", "hawk-dove", *options.split(), "--set", flat, "--json").json
+    # With equal payoffs neither the population nor the replicator moves.
+    assert result["population"] == {"time": 2, "mean_strategy": pytest.approx([0.25, 0.75])}
+    assert result["final"][0] == pytest.approx([0.25, 0.75])
+    assert [run["rule"] for run in result["runs"]] == ["replicator", "fictitious-play"]
+
+
+def test_qre_lists_all_equilibria(cli):
+    options = "--beta 3 --starts 5 --nash --stationary --out here --json"
+    result = cli("qre", "coordination", *options.split()).json
+    assert (result["beta"], result["profile"]) == (3, [[0.5, 0.5]] * 2)
+    assert result["spectral_radius"] == pytest.approx({"simultaneous": 1.5, "alternating": 2.25})
+    assert result["critical_beta"] == {"simultaneous": 2, "alternating": 2}
+    assert [e["stable"]["alternating"] for e in result["equilibria"]] == [False, True, True]
+    assert (len(result["nash"]), result["pure_nash"]) == (3, [[0, 0], [1, 1]])
+    assert np.array(result["stationary_law"]) == pytest.approx(0.25)
+    assert {row["branch"] for row in rows("here/qre.csv")} == {"1", "2"}
+
+
+def test_names_stay_text_and_counts_are_fitted(cli):
+    names = ["$\\oops$ [red]", "=_<&"]
+    Path("g.toml").write_text(f"[game]\npayoffs = [[1,1],[0,0]]\nactions = {json.dumps(names)}")
+    Path("counts.csv").write_text(f"{names[1]};{names[0]}\n10;30\n")
+    fitted = cli("qre", "g.toml", "--counts", "counts.csv", "--starts", 0, "--nash", "--stationary")
+    assert f"Fit: β = {np.log(3):.6g}" in fitted.stdout
+    assert f"{names[0]}: 0.75, {names[1]}: 0.25" in fitted.stdout
+    assert f"{names[0]}: 1" in cli("learn", "g.toml", "--rule", "imitate-best").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("learn hawk-dov", "did you mean 'hawk-dove'"),
+        ("learn hawk-dove --start 1,x", "unknown action"),
+        ("learn hawk-dove --order first", "--order"),
+        ("learn matching-pennies --case mixed", "symmetric"),
+        ("qre hawk-dove", "--beta"),
+        ("qre hawk-dove --beta -1", "beta"),
+        ("qre absent.nfg --beta 1", "cannot read"),
+    ],
+)
+def test_bad_input_gets_status_2_and_leaves_nothing(cli, arguments, message):
+    outcome = cli(*arguments.split())
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert message in outcome.stderr
+    assert not Path("results").exists()
+
+
+def test_the_branch_diagram_is_dashed_where_unstable():
+    axes = plot_branches(logit_branches(named_game("matching-pennies"), 3, starts=0)).axes[0]
+    spans = {line.get_linestyle(): np.array(line.get_xdata())[[0, -1]] for line in axes.lines}
+    assert spans == {"-": pytest.approx([0, 1]), "--": pytest.approx([1, 3])}
+
+
+@pytest.mark.parametrize(
+    ("shape", "panels"), [((2, 2), 3), ((3, 3), 4), ((2, 2, 3), 4), ((1, 12), 2), ((2,) * 6, 3)]
+)
+def test_each_rule_has_a_panel_and_small_games_have_paths(shape, panels):
+    game = Game(np.random.default_rng(0).random((len(shape), *shape)))
+    runs = learn_batch(game, ["dynamical-qre", "best-response"], steps=5)
+    axes = plot_learning(runs).axes
+    assert len(axes) == panels
+    assert axes[0].lines[0].get_ydata() == pytest.approx(runs[0].strategies[0][:, 0], abs=1e-12)
