@@ -196,6 +196,7 @@ def test_lists_and_ranges(text, values):
         (["game.payoffs[2][0]=1,2"], "index from 0 to 1"),
         ([f"{DECAY}=1", "--threshold", "90"], "probability"),
         ([f"{DECAY}=1", "--workers", "0"], "at least 1"),
+        ([f"{DECAY}=1", "--scheduler", "tpc://127.0.0.1:0"], "unknown address scheme"),
     ],
 )
 def test_bad_input_is_refused_and_leaves_nothing(cli, tmp_path, arguments, message):

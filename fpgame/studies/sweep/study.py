@@ -60,7 +60,8 @@ def sweep(
     if not 0 < threshold <= 1:
         raise InputError("is a probability; give one above 0 and at most 1", "threshold")
     if workers is not None and (workers < 1 or scheduler):
-        raise InputError("should be at least 1, and left out with a scheduler", "workers")
+        problem = "counts local cores; leave it out" if scheduler else "should be at least 1"
+        raise InputError(problem, "workers")
     plan = Plan(case, vary, overrides or {})
     store = None
     if folder is not None:

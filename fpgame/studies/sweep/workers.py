@@ -58,9 +58,11 @@ def run_on_cluster(work: Work, tasks: Iterator[Task], address: str) -> Finished:
     """Yield each task and its outcome as it finishes. Dask reruns what a lost worker had."""
     try:
         from distributed import Client, KilledWorker
+        from distributed.comm import get_address_host_port
     except ImportError:
         raise InputError("a scheduler needs Dask; install fpgame's extra `cluster`") from None
     try:
+        get_address_host_port(address)  # A Client with a malformed address hangs at exit.
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:
         raise InputError(f"no Dask scheduler answers at {address} ({error})") from None
