@@ -13,7 +13,7 @@ from fpgame.solvers.finite_volume.stencil import Grid
 TAIL = 1e-6
 """The mass beyond the point where a tail is taken to end."""
 MARGIN = (0.03, 0.09)
-"""A wall is left alone while its distance from the tail, as a share of the box, is in this range."""
+"""A wall is left alone while its gap to the tail, as a share of the box, is in this range."""
 
 
 class BoxFrame(Frame):

@@ -82,15 +82,12 @@ def _spread(
             played = stimulus * share
             gains[i], noises[i] = played * payoffs[i], played * squared_payoffs[i]
             drifts[i] = drift(stimulus, played, payoffs[i], memory_decay, residuals[i])
-        trace = 0.0
         for i in range(size):
             for j in range(size):
                 entry = tensor_entry(noises[i] * (i == j), gains[i], gains[j], drifts[i], drifts[j])
                 tensor[i, j] = learning_step / 2 * entry * per_cell[i] * per_cell[j]
-            trace += tensor[i, i]
-        for i in range(size):
-            # A singular tensor needs endless offsets. This floor is of the scheme's own order.
-            tensor[i, i] += trace / (2 * cells) ** 2
+        # A singular tensor would need endless offsets. This floor is of the scheme's own order.
+        _raise_least_eigenvalue(tensor, 1 / (2 * cells) ** 2, size)
         _make_obtuse(superbases, cell, tensor, weights, size)
 
         jumps = 0
@@ -110,6 +107,22 @@ def _spread(
         for jump in range(jumps):
             updated[targets[jump]] += sent * jump_rates[jump]
     return losses
+
+
+@inlined
+def _raise_least_eigenvalue(tensor: Floats, share: float, size: int) -> None:
+    """Add to the diagonal until the least eigenvalue is at least about `share` of the trace."""
+    a, b, d = tensor[0, 0], tensor[0, 1], tensor[1, 1]
+    trace, determinant = a + d, a * d - b * b
+    minors = trace
+    if size == 3:
+        c, e, f = tensor[0, 2], tensor[1, 2], tensor[2, 2]
+        minors = determinant + trace * f - c * c - e * e
+        trace, determinant = trace + f, determinant * f - a * e * e - d * c * c + 2 * b * c * e
+        minors = max(minors, share * trace**2)
+    least = determinant / minors if minors > 0 else 0.0
+    for axis in range(size):
+        tensor[axis, axis] += max(share * trace - least, 0.0)
 
 
 @inlined

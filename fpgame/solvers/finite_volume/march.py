@@ -112,7 +112,7 @@ def _too_small(case: Case, event: str) -> RunError:
             np.maximum(upper, stimuli.max(axis=1)),
         )
     # The margin is for the tails that numerical diffusion adds on a fixed grid.
-    margin = (upper - lower) / 2
+    margin = (upper - lower) * (1.0 if case.solver.scheme == "upwind" else 0.5)
     ranges = np.column_stack([np.maximum(lower - margin, 0), upper + margin])
     domain = [[float(f"{bound:.3g}") for bound in along] for along in ranges]
     return RunError(

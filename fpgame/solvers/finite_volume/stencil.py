@@ -67,7 +67,7 @@ class Grid:
     @property
     def cells_per_axis(self) -> int:
         """Of a tensor grid."""
-        return int(round(self.mesh.cell_count ** (1 / self.mesh.dimension)))
+        return round(float(self.mesh.cell_count ** (1 / self.mesh.dimension)))
 
     def marginals(self, masses: Floats) -> Floats:
         """The mass in each layer of a tensor grid's cells, `[axis, layer]`."""

@@ -29,8 +29,8 @@ def check_axes(marcher: Marcher) -> None:
     if np.any(collected > allowed):
         action = np.argmax(collected / allowed)
         raise RunError(
-            f"at t = {marcher.time:.4g} more than {allowed[action]:.1%} of the mass has collected on "
-            f"the axis where the stimulus of action {case.actions[action]!r} is zero. With little or "
-            "no memory_decay × residual that axis absorbs under the diffusion equation, although "
-            'agents never reach it. Use solver.diffusion = false or solver.method = "agents"'
+            f"at t = {marcher.time:.4g} more than {allowed[action]:.1%} of the mass has collected "
+            f"where the stimulus of action {case.actions[action]!r} is zero. With little or no "
+            "memory_decay × residual that axis absorbs under the diffusion equation, although "
+            'agents never reach it. Set solver.diffusion = false, and for finite h use "agents"'
         )

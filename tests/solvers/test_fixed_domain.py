@@ -1,0 +1,55 @@
+import json
+import re
+
+import pytest
+
+import fpgame
+
+FIXED = fpgame.load_case("residuals", {"solver.domain": [[0, 4], [0, 4]]})
+TRUE_MEAN = 0.494832151917
+
+
+@pytest.mark.parametrize("grading", [1, 2])
+def test_a_fixed_grid_gives_the_mean_and_its_error(grading):
+    solution = fpgame.solve(FIXED.replace({"solver.grading": grading}))
+    error = abs(solution.mean_strategy[-1, 0] - TRUE_MEAN)
+    assert error < solution.mean_error[-1] < 1e-3
+    assert solution.mass[-1] == pytest.approx(1, abs=1e-12)
+    volumes = solution.snapshot(0).volumes
+    assert volumes[-1] / volumes[0] == pytest.approx(grading**2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "event"),
+    [
+        ({"solver.domain": [[0, 1.2], [0, 4]]}, "at t = 0 a mass of"),
+        ({"learning.memory_decay": 0}, "has reached the edge"),
+        ({"learning.memory_decay": 0, "solver.scheme": "upwind"}, "has reached the edge"),
+        ({"solver.diffusion": True, "learning.step": 0.05}, "has reached the edge"),
+    ],
+)
+def test_a_domain_too_small_stops_the_run_and_names_one_that_does(changes, event):
+    case = FIXED.replace(changes)
+    with pytest.raises(fpgame.RunError, match=event) as refusal:
+        fpgame.solve(case)
+    domain = json.loads(re.search(r"\[\[.*\]\]", str(refusal.value))[0])
+    assert fpgame.solve(case.replace({"solver.domain": domain})).mean_error[-1] < 0.01
+
+
+def test_a_density_smeared_by_the_scheme_is_not_called_resolved():
+    solution = fpgame.solve(FIXED.replace({"solver.scheme": "upwind", "solver.cells": 48}))
+    assert solution.resolved[0]
+    assert not solution.resolved[-1]
+
+
+@pytest.mark.parametrize(
+    ("changes", "key"),
+    [
+        ({"solver.cells": 10**5}, "solver.cells"),
+        ({"solver.cells": 2000, "time.snapshots": 1000}, "time.snapshots"),
+        ({"solver.time_step": 1e-12}, "solver.time_step"),
+    ],
+)
+def test_runs_past_the_limits_are_refused(changes, key):
+    with pytest.raises(fpgame.InputError, match=key):
+        fpgame.solve(FIXED.replace(changes))

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+
+from fpgame.model.mesh import Mesh
+from fpgame.solvers.finite_volume.fipy_import import fipy
+from fpgame.solvers.finite_volume.muscl import transport
+from fpgame.solvers.finite_volume.remap import remap
+from fpgame.solvers.finite_volume.stencil import Grid, unit_grid
+from fpgame.solvers.finite_volume.stock import StockScheme
+from fpgame.solvers.finite_volume.unstructured import to_fipy
+
+
+def crooked_triangles():
+    squares = Mesh.grid([np.linspace(-1, 1, 9)] * 2)
+    points = squares.points + np.random.default_rng(0).uniform(-0.05, 0.05, squares.points.shape)
+    quads = squares.cells["quad"]
+    mesh = Mesh(points, {"triangle": np.concatenate([quads[:, :3], quads[:, [0, 2, 3]]])})
+    return Grid.of(mesh, to_fipy(mesh))
+
+
+@pytest.fixture(params=["square", "graded", "cube", "triangles"])
+def grid(request):
+    shapes = {"square": (2, 8), "graded": (2, 8, 3.0), "cube": (3, 5)}
+    return unit_grid(*shapes[request.param]) if request.param in shapes else crooked_triangles()
+
+
+def forward(grid, density, velocity, step, reconstruct=True):
+    updated, flows = np.zeros_like(density), (velocity * grid.face_vectors).sum(axis=0)
+    transport(grid.stencil, density, flows, step, np.zeros_like(density), updated, reconstruct)
+    return updated
+
+
+def test_without_reconstruction_a_step_is_fipys_explicit_upwind(grid):
+    generator = np.random.default_rng(1)
+    density = generator.random(grid.mesh.cell_count)
+    velocity = generator.normal(size=grid.face_centres.shape)
+    variable = fipy.CellVariable(mesh=grid.fipy_mesh, value=density.copy())
+    coefficient = fipy.FaceVariable(mesh=grid.fipy_mesh, rank=1, value=velocity)
+    equation = fipy.TransientTerm() + fipy.ExplicitUpwindConvectionTerm(coefficient) == 0
+    equation.solve(variable, dt=0.005, solver=fipy.LinearLUSolver(tolerance=1e-14))
+    assert np.abs(variable.value - density).max() > 0.01
+    ours = forward(grid, density, velocity, 0.005, reconstruct=False)
+    np.testing.assert_allclose(ours, variable.value, rtol=0, atol=1e-14)
+
+
+@pytest.mark.parametrize("step", [0.01, 100.0])
+def test_any_step_keeps_the_mass_and_the_sign(grid, step):
+    generator = np.random.default_rng(2)
+    density = generator.random(grid.mesh.cell_count).round() * generator.random(1)
+    updated = forward(grid, density, generator.normal(size=grid.face_centres.shape), step)
+    assert updated.min() >= 0
+    assert updated @ grid.mesh.volumes == pytest.approx(density @ grid.mesh.volumes, rel=1e-14)
+
+
+def test_a_jump_moves_without_overshoot():
+    grid = unit_grid(2, 32)
+    density = 1.0 * (np.abs(grid.centres + 0.3).max(axis=0) < 0.4)
+    for _ in range(20):
+        density = forward(grid, density, np.array([[1.0], [0.5]]), 0.01)
+    assert 0.999 < density.max() <= 1 + 1e-14
+
+
+@pytest.mark.parametrize("scheme", ["upwind", "van-leer"])
+def test_fipy_does_not_skip_a_step_that_changes_little(scheme):
+    grid = unit_grid(2, 8)
+    start = 2 + grid.centres[0]
+    density = fipy.CellVariable(mesh=grid.fipy_mesh, value=start.copy(), hasOld=True)
+    StockScheme(scheme, grid, density).advance(grid.face_vectors[0], 1e-8)
+    interior = np.abs(grid.centres[0]) < 0.5
+    np.testing.assert_allclose((density.value - start)[interior], -1e-8, rtol=1e-5)
+
+
+@pytest.mark.parametrize("axis", [0, 1])
+def test_a_remap_carries_a_density_through_a_shear(axis):
+    def bell(points):
+        return np.exp(-((points.T - [0.1, -0.1]) ** 2 @ [20, 30]))
+
+    grid, row = unit_grid(2, 64), np.append(np.roll([0.8, 0.3], axis), 0.05)
+    before = grid.centres.copy()
+    before[axis] = (before[axis] - 0.3 * before[1 - axis] - 0.05) / 0.8
+    moved = remap(bell(grid.centres), grid, axis, row)
+    np.testing.assert_allclose(moved, bell(before) / 0.8, atol=3e-3)
+    assert moved.sum() == pytest.approx(bell(grid.centres).sum(), rel=1e-14)
+    assert moved.min() >= 0
