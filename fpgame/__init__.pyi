@@ -7,6 +7,8 @@ from .io.game_file import load_game as load_game
 from .io.mesh_file import load_mesh as load_mesh
 from .io.result_file import load_result as load_result
 from .io.result_file import save_result as save_result
+from .io.results import export as export
+from .io.results import write_results as write_results
 from .model.case import Case as Case
 from .model.initial import Bump as Bump
 from .model.initial import Density as Density
@@ -22,5 +24,10 @@ from .model.settings import Solver as Solver
 from .model.settings import Time as Time
 from .model.solution import Snapshot as Snapshot
 from .model.solution import Solution as Solution
+from .plots.overview import overview as overview
+from .plots.sweep import plot_sweep as plot_sweep
 from .solvers.dispatch import solve as solve
 from .solvers.dispatch import stationary as stationary
+from .studies.refine import grid_convergence as grid_convergence
+from .studies.refine import refine as refine
+from .studies.sweep.study import sweep as sweep

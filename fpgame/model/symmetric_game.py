@@ -38,7 +38,7 @@ class SymmetricGame(Section):
     @property
     def matrix(self) -> Floats:
         """A, with the baseline added."""
-        return np.array(self.payoffs) + self.baseline
+        return np.asarray(np.add(self.payoffs, self.baseline))
 
     def normal_form(self) -> Game:
         """The same game for the classical rules and for Nash equilibria."""

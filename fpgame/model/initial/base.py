@@ -76,7 +76,7 @@ class InitialDensity(Initial):
         vertices = binary_dilation(filled, corner, origin=-1)
         points = lattice(edges)[(vertices & ~binary_erosion(vertices)).ravel()]
         # The drift is undefined at the origin, and an axis would hold on to its points for ever.
-        return np.maximum(points, 1e-4 * self.bounds[1])
+        return np.asarray(np.maximum(points, 1e-4 * self.bounds[1]))
 
 
 def per_action(values: tuple[float, ...], count: int, key: str) -> Floats:

@@ -85,7 +85,7 @@ class Density(InitialDensity):
         return values
 
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
-        axes, shares, shape = [], [], []
+        axes, shares, shape = [], [], list[int]()
         for along, low, high in zip(edges, *self.bounds, strict=True):
             unit = ((along - low) / (high - low)).clip(0, 1)
             nodes, weights = legendre_rule(max(2, self._probes_per_axis // len(along)))

@@ -75,10 +75,10 @@ class Mixture(InitialDensity):
         return corners.min(axis=(0, 1)), corners.max(axis=(0, 1))
 
     def density(self, stimuli: Floats) -> Floats:
-        return self._shares @ np.array([part.density(stimuli) for part in self._densities])
+        return np.asarray(self._shares @ [part.density(stimuli) for part in self._densities])
 
     def cell_masses(self, edges: Sequence[Floats]) -> Floats:
-        return self._shares @ np.array([part.cell_masses(edges) for part in self._densities])
+        return np.asarray(self._shares @ [part.cell_masses(edges) for part in self._densities])
 
     def outline(self) -> Floats:
         return np.concatenate([part.outline() for part in self._densities])

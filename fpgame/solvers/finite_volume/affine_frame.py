@@ -41,7 +41,7 @@ class AffineFrame(Frame):
 
     def __init__(self, case: Case, initial: InitialDensity, grid: Grid, box: Floats) -> None:
         self._grid, self._size = grid, case.action_count
-        self._memory_decay = case.learning.memory_decay
+        self._payoffs, self._memory_decay = case.payoffs, case.learning.memory_decay
         self._residuals = tuple(case.residuals.tolist())
         self._tolerance = TOLERANCE * min((64 / grid.cells_per_axis) ** 2, 1)
         self._extent = self._precision = 1.0
@@ -61,8 +61,8 @@ class AffineFrame(Frame):
         learners = payoffs, self._memory_decay, self._residuals
         return Movement(*_movement(state, self._centre, self._weights, *learners))
 
-    def plan(self, density: Floats, payoffs: Floats, step: float) -> float:
-        speeds = self._markers(self.movement(self.state, payoffs).state_rate)
+    def plan(self, density: Floats, mean: Floats, step: float) -> float:
+        speeds = self._markers(self.movement(self.state, self._payoffs @ mean).state_rate)
         room = 1 - np.sign(speeds) * (self._markers(self.state) + self._centre[:, None])
         # No marker may reach a wall, and no forward Euler stage may fold the frame by forgetting.
         return step / max(1.0, step * (np.abs(speeds) / room).max(), step * self._memory_decay / 3)
@@ -196,4 +196,4 @@ def _least_squares(points: Floats, values: Floats, weights: Floats) -> Floats:
 
 @compiled
 def _inverse(matrix: Floats) -> Floats:
-    return np.linalg.inv(matrix)
+    return np.linalg.inv(matrix).astype(np.float64)

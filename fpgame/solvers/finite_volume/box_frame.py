@@ -7,6 +7,7 @@ import numpy as np
 
 from fpgame.common import Floats
 from fpgame.model.case import Case
+from fpgame.model.learning import diffusion, strategies
 from fpgame.solvers.finite_volume.frame import Frame, Movement, box_placement
 from fpgame.solvers.finite_volume.stencil import Grid
 
@@ -14,6 +15,8 @@ TAIL = 1e-6
 """The mass beyond the point where a tail is taken to end."""
 MARGIN = (0.03, 0.09)
 """A wall is left alone while its gap to the tail, as a share of the box, is in this range."""
+SLOW = 0.01
+OUTWARD = np.array([[-1.0], [1.0]])
 
 
 class BoxFrame(Frame):
@@ -22,7 +25,7 @@ class BoxFrame(Frame):
     def __init__(self, case: Case, grid: Grid, box: Floats) -> None:
         half_widths, centre = box.diagonal(), box[:, -1]
         super().__init__(np.array([centre - half_widths, centre + half_widths]).clip(min=0))
-        self._learning, self._grid = case.learning, grid
+        self._learning, self._payoffs, self._grid = case.learning, case.payoffs, grid
         self._speeds = np.zeros_like(self.state)
 
     def placement(self, state: Floats) -> Floats:
@@ -32,27 +35,31 @@ class BoxFrame(Frame):
         inverse = np.diag(2 / (state[1] - state[0]))
         return Movement(self._speeds, box_placement(*self._speeds), inverse)
 
-    def plan(self, density: Floats, payoffs: Floats, step: float) -> float:
-        masses = density * self._grid.stencil.volumes
+    def plan(self, density: Floats, mean: Floats, step: float) -> float:
+        masses, width = density * self._grid.stencil.volumes, self.state[1] - self.state[0]
+        cell = width / self._grid.cells_per_axis
+        rate = np.abs(self._payoffs @ mean).max() / self.state.mean(axis=0).sum()
+        rate += self._learning.memory_decay
+        step /= max(1.0, 2 * step * rate)
+        # Ignoring a slow drift lets the walls come to rest around a stationary density.
+        speeds, slow = self._following_speeds(masses, mean, cell), SLOW * rate * width
+        outward = OUTWARD * step * speeds * (np.abs(speeds) > slow)
+
+        layers = self._grid.marginals(masses)
+        gaps = (np.array([layers, layers[:, ::-1]]).cumsum(axis=2) < TAIL).mean(axis=2)
+        is_near, is_far = gaps < MARGIN[0], gaps > MARGIN[1] + cell / width
+        outward = np.where(is_near, np.maximum(outward, 0) + cell, outward - is_far * cell / 4)
+        self._speeds = np.maximum(OUTWARD * outward, -self.state) / step
+        return step
+
+    def _following_speeds(self, masses: Floats, mean: Floats, cell: Floats) -> Floats:
+        """The speeds of the walls that keep each stimulus's mean and variance fixed in ξ."""
         lower, upper = self.state
         stimuli = (lower + upper + (upper - lower) * self._grid.centres.T) / 2
-        drift = self._learning.drift(stimuli, payoffs)
-        shares = self._grid.marginals(masses)
-        cell = (upper - lower) / shares.shape[1]
-
-        mean = masses @ stimuli
-        stretch = masses @ (drift * (stimuli - mean)) / (masses @ (stimuli - mean) ** 2 + cell**2)
-        rate = np.abs(payoffs).max() / mean.sum() + self._learning.memory_decay
-        step /= max(1.0, 2 * step * rate)
-        moves = step * (masses @ drift + stretch * (self.state - mean))
-
-        tails = np.array([shares, shares[:, ::-1]]).cumsum(axis=2)
-        gaps = (tails < TAIL).mean(axis=2)
-        outward = np.array([[-1.0], [1.0]])
-        # A wall that the tail has come near never moves inward; that would sweep mass along.
-        moves = np.where(gaps < MARGIN[0], outward * np.maximum(outward * moves, 0), moves)
-        moves += (
-            outward * cell * ((gaps < MARGIN[0]) - 0.25 * (gaps > MARGIN[1] + 1 / tails.shape[2]))
-        )
-        self._speeds = np.maximum(moves, -self.state) / step
-        return step
+        played, centre = strategies(stimuli), masses @ stimuli
+        gains, noises = played * (self._payoffs @ mean), played * (self._payoffs**2 @ mean)
+        drift = self._learning.drift(stimuli, self._payoffs @ mean)
+        spreading = (self._learning.step or 0) / 2 * diffusion(noises, gains, gains, drift, drift)
+        variance = masses @ (stimuli - centre) ** 2 + cell**2 / 12
+        stretch = masses @ (drift * (stimuli - centre) + spreading) / variance
+        return np.asarray(masses @ drift + stretch * (self.state - centre))

@@ -26,13 +26,13 @@ class Frame:
 
     def movement(self, state: Floats, payoffs: Floats) -> Movement:
         still = np.zeros_like(state)
-        return Movement(still, still, np.linalg.inv(state[:, :-1]))
+        return Movement(still, still, np.linalg.inv(state[:, :-1]).astype(float))
 
     def refit(self, density: Floats) -> Floats:
         """Between steps, fit the grid to the population again; return the density on it."""
         return density
 
-    def plan(self, density: Floats, payoffs: Floats, step: float) -> float:
+    def plan(self, density: Floats, mean: Floats, step: float) -> float:
         """Get ready for a step of at most this length, and return the length that suits."""
         return step
 

@@ -64,13 +64,11 @@ class Marcher:
         """Step to the time `until` exactly."""
         while self.time < until:
             density = self.frame.refit(self.density.value)
-            payoffs = self._payoffs @ self._mean(density, self.placement)
+            mean = self._mean(density, self.placement)
             remaining = until - self.time
             while True:
                 longest = min(self._next_step, self.case.solver.time_step or np.inf)
-                step = self.frame.plan(
-                    density, payoffs, remaining / _step_count(remaining, longest)
-                )
+                step = self.frame.plan(density, mean, remaining / _step_count(remaining, longest))
                 if not self.time + step * 1e-3 > self.time and step < remaining:
                     raise RunError(
                         f"the time step collapses at t = {self.time:.6g}; use more solver.cells, "

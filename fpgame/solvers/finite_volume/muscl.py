@@ -27,8 +27,8 @@ def transport(
     `diffusing` is the rate at which diffusion empties each cell meanwhile. Returns the reciprocal
     of the longest step that keeps the bounds, and the mass per unit time that the walls hold back.
     """
-    sides = len(stencil.sides)
-    rises, outflows = np.empty(sides), np.empty(sides)
+    sides, nearby = len(stencil.sides), len(stencil.nearby)
+    rises, outflows = np.empty(nearby), np.empty(sides)
     stiffness = held_back = 0.0
     for cell in range(len(density)):
         value = density[cell]
@@ -36,9 +36,9 @@ def transport(
             updated[cell] += value
             continue
         above = below = 0.0
-        for side in range(sides):
-            rises[side] = density[stencil.neighbours[cell, side]] - value
-            above, below = max(above, rises[side]), min(below, rises[side])
+        for other in range(nearby):
+            rises[other] = density[stencil.neighbours[cell, other]] - value
+            above, below = max(above, rises[other]), min(below, rises[other])
         # A face's value stays within the neighbours' range, and taking it away must not push the
         # cell out of that range. On a line this is Koren's limiter, with twice the room behind.
         highest, lowest = min(above, -2 * below), max(below, -2 * above)
@@ -54,7 +54,7 @@ def transport(
                 continue
             rise = 0.0
             if reconstruct:
-                for other in range(sides):
+                for other in range(nearby):
                     rise += stencil.reconstruction[cell, side, other] * rises[other]
             outflows[side] = step * flow * (value + min(max(rise, lowest), highest))
             outflow += outflows[side]

@@ -39,4 +39,4 @@ def remap(masses: Floats, grid: Grid, axis: int, row: Floats) -> Floats:
         + part * (1 - part) * (at_cell(slopes) * (1 - part) - at_cell(slopes[..., 1:]) * part)
     )
     cumulative = np.minimum(np.maximum.accumulate(cumulative, axis=-1), cumulative[..., -1:])
-    return np.moveaxis(np.diff(cumulative), -1, -1 - axis).ravel()
+    return np.ravel(np.moveaxis(np.diff(cumulative), -1, -1 - axis))

@@ -16,14 +16,16 @@ class Stencil(NamedTuple):
 
     sides: tuple[int, ...]
     """0, 1, 2, ...: a tuple's length is known to numba, which then unrolls the loops over it."""
+    nearby: tuple[int, ...]
+    """The same for a cell's neighbours."""
     faces: Ints
     """`[cell, side]`."""
     signs: Floats
     """+1 where the face's normal points out of the cell, −1 where it points in."""
     neighbours: Ints
-    """The cell across each side, or the cell itself at a wall."""
+    """The cell across each side, or the cell itself at a wall; then any farther neighbours."""
     reconstruction: Floats
-    """`[cell, side, other side]`: the rise from a cell's value to that on a side, as weights on
+    """`[cell, side, neighbour]`: the rise from a cell's value to that on a side, as weights on
     the differences to its neighbours."""
     volumes: Floats
 
@@ -56,12 +58,14 @@ class Grid:
 
         to_face = (face_centres.T[faces] - centres.T[:, None]) * is_face[..., None]
         signs = np.sign(np.einsum("csk,csk->cs", to_face, face_vectors.T[faces]))
+        at_wall = np.nonzero(neighbours == cells)
+        if mesh.cells.keys() & {"triangle", "tetra"}:
+            neighbours = _with_their_neighbours(neighbours)
         to_neighbour = centres.T[neighbours] - centres.T[:, None]
-        at_wall = neighbours == cells
         to_neighbour[at_wall] = 2 * to_face[at_wall]
         weights = _reconstruction(to_face, to_neighbour)
-        sides = tuple(range(faces.shape[1]))
-        stencil = Stencil(sides, faces, signs, neighbours, weights, np.array(mesh.volumes))
+        counts = tuple(range(faces.shape[1])), tuple(range(neighbours.shape[1]))
+        stencil = Stencil(*counts, faces, signs, neighbours, weights, np.array(mesh.volumes))
         return cls(mesh, fipy_mesh, stencil, centres, face_centres, face_vectors)
 
     @property
@@ -73,13 +77,21 @@ class Grid:
         """The mass in each layer of a tensor grid's cells, `[axis, layer]`."""
         axes = range(self.mesh.dimension)
         cube = masses.reshape([self.cells_per_axis for _ in axes]).T
-        return np.array([np.einsum(cube, list(axes), [axis]) for axis in axes])
+        return np.array([cube.sum(axis=tuple(set(axes) - {axis})) for axis in axes])
 
     def roughness(self, density: Floats) -> float:
         """The mean size of the density's second differences: about 1/σ² for a width of σ cells."""
         stencil = self.stencil
-        around = density[stencil.neighbours] @ np.ones(len(stencil.sides))
+        around = density[stencil.neighbours[:, stencil.sides]] @ np.ones(len(stencil.sides))
         return float(np.abs(around - len(stencil.sides) * density) @ stencil.volumes)
+
+
+def _with_their_neighbours(neighbours: Ints) -> Ints:
+    """Simplices have so few neighbours that a gradient from those alone is unstable."""
+    farther = neighbours[neighbours]
+    is_self = farther == np.arange(len(neighbours))[:, None, None]
+    farther = np.take_along_axis(farther, is_self.argsort(axis=2)[..., :-1], axis=2)
+    return np.column_stack([neighbours, farther.reshape(len(neighbours), -1)])
 
 
 def _reconstruction(to_face: Floats, to_neighbour: Floats) -> Floats:
@@ -90,9 +102,10 @@ def _reconstruction(to_face: Floats, to_neighbour: Floats) -> Floats:
     squares = np.einsum("csk,csk->cs", to_neighbour, to_neighbour)[..., None]
     weighted = to_neighbour / np.where(squares > 0, squares, 1)
     gradient = np.linalg.solve(weighted.mT @ to_neighbour, weighted.mT)
-    curvature = np.einsum("csk,csk->cs", to_face, weighted)[..., None] / 3
-    weights = (to_face - curvature * to_neighbour) @ gradient
-    weights += curvature * np.eye(to_face.shape[1])
+    sides, nearby = to_face.shape[1], to_neighbour.shape[1]
+    curvature = np.einsum("csk,csk->cs", to_face, weighted[:, :sides])[..., None] / 3
+    weights = (to_face - curvature * to_neighbour[:, :sides]) @ gradient
+    weights += curvature * np.eye(sides, nearby)
     return np.ascontiguousarray(weights)
 
 
