@@ -45,7 +45,8 @@ def comparison_figure(
                 axes.plot(times, curve, LINES[name], color=ink, linewidth=1.3)
             distances.plot(times, _positive(distance[:, action]), LINES[name], color=ink, lw=1.3)
         distances.plot(times, _positive(floor[:, action]), ":", color=ink)
-        legend.append(Line2D([], [], color=ink, linewidth=6, label=plain(case.actions[action])))
+        label = plain(f"action {case.actions[action]}")
+        legend.append(Line2D([], [], color=ink, linewidth=6, label=label))
 
     means.set(ylabel="mean strategy m")
     gaps.set(ylabel="m: equation − agents")

@@ -40,7 +40,7 @@ def schedule(case: Case) -> tuple[Ints, Floats]:
 
     Each snapshot moves to the nearest whole game or round, and those that then coincide are merged.
     """
-    _check_size(case)
+    check_size(case)
     turn, wanted = games_per_turn(case), case.times
     game_time = 2 * learning_step(case) / case.agents.count
     games = turn * np.rint(wanted / (turn * game_time)).astype(np.int64)
@@ -53,7 +53,8 @@ def schedule(case: Case) -> tuple[Ints, Floats]:
     return games, times[first]
 
 
-def _check_size(case: Case) -> None:
+def check_size(case: Case) -> None:
+    """Refuse a run that is past a limit."""
     count, replicates, snapshots = case.agents.count, case.agents.replicates, len(case.times)
     if count > (most := min(MAX_AGENTS, MAX_STIMULI // case.action_count)):
         raise InputError(f"must be at most {most:,} for this game", "agents.count")

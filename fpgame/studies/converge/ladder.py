@@ -8,7 +8,7 @@ import numpy as np
 from fpgame.errors import InputError
 from fpgame.model.case import Case
 from fpgame.model.settings import Agents
-from fpgame.solvers.agents.population import learning_step
+from fpgame.solvers.agents.population import check_size, learning_step
 
 Ladder = Literal["step", "count"]
 
@@ -85,7 +85,9 @@ def _default_counts(rungs: list[Case], ladder: Ladder) -> list[int]:
     """N ∝ 1/h, or tenfold steps, up to the case's count. The default count yields to the budget."""
     steps, finest = np.array([learning_step(rung) for rung in rungs]), rungs[0].agents.count
     shares = steps.min() / steps if ladder == "step" else 0.1 ** np.arange(len(rungs))[::-1]
-    if finest == Agents().count:
+    if finest != Agents().count:
+        check_size(rungs[0])
+    else:
         cost = FEWEST_REPLICATES * float(shares @ [work(rung) for rung in rungs])
         finest = min(finest, round(finest * WORK / cost))
         if finest < FEWEST_AGENTS[ladder]:
@@ -98,4 +100,6 @@ def _default_counts(rungs: list[Case], ladder: Ladder) -> list[int]:
 
 
 def _affordable(rungs: list[Case]) -> int:
+    for rung in rungs:
+        check_size(rung)
     return int(np.clip(WORK / sum(map(work, rungs)), FEWEST_REPLICATES, MOST_REPLICATES))

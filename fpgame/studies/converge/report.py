@@ -20,6 +20,10 @@ PANELS = {
     "distance": ("Wasserstein distance of λ", "distance"),
 }
 """For each quantity, its title and its name in the CSV."""
+SLOPES: dict[str, dict[str, list[float]]] = {
+    "step": {"mean": [1, 2], "variance": [1, 2], "distance": [0.5, 1]},
+    "count": {"mean": [-0.5], "variance": [], "distance": [-0.5]},
+}
 ORDERS = {
     "mean": "mean",
     "variance": "variance",
@@ -92,9 +96,8 @@ def figure(study: Convergence) -> "Figure":
             }
             for part in ("value", "half_width")
         )
-        slopes = (
-            [1, 2][: 1 + ("diffusion" in series)] if in_step else [-0.5] * (quantity != "variance")
-        )
+        slopes = SLOPES[study.ladder][quantity]
+        slopes = slopes if "diffusion" in series else [slope for slope in slopes if slope < 2]
         xlabel = "learning step h" if in_step else "agents N"
         plot_errors(
             axes, sizes, values, slopes=slopes, intervals=widths, xlabel=xlabel, ylabel=title

@@ -1,0 +1,125 @@
+import csv
+
+import numpy as np
+import pytest
+from scipy.stats import wasserstein_distance
+
+from fpgame.common import silent
+from fpgame.errors import RunError
+from fpgame.io.case_file import load_case
+from fpgame.solvers.agents import simulate
+from fpgame.studies import strategy_laws as laws
+from fpgame.studies.compare import compare
+
+SMALL = {"learning.step": 0.05, "agents.count": 2000, "time.snapshots": 3}
+
+
+@pytest.fixture(scope="module")
+def found():
+    return compare(load_case("residuals", SMALL | {"agents.count": 20_000}))
+
+
+def test_diffusion_closes_most_of_the_gap(found):
+    """The figures come from independent solutions and from 8 million agents."""
+    first, second = found.equations["first-order"], found.equations["diffusion"]
+    assert first.mean_strategy[-1, 0] == pytest.approx(0.49483, abs=1e-5)
+    assert second.mean_strategy[-1, 0] == pytest.approx(0.48359, abs=1e-3)
+    assert second.strategy_variance[-1, 0] == pytest.approx(0.01670, rel=0.07)
+    assert abs(found.agents.mean_strategy[-1, 0] - 0.48359) < 2 * found.mean_half_width[-1, 0]
+    assert found.distance_floor[-1, 0] < second.distance[-1, 0] < first.distance[-1, 0] / 10
+
+
+def test_diffusion_closes_most_of_the_gap_for_three_actions():
+    changes = SMALL | {"agents.count": 20_000, "time.end": 2, "solver.cells": 24}
+    found = compare(load_case("three-cycle", changes))
+    for moment in ("mean_strategy", "strategy_variance"):
+        first, second = (
+            np.abs(getattr(each, moment) - getattr(found.agents, moment))[-1].max()
+            for each in found.equations.values()
+        )
+        assert second < first / 4
+
+
+def test_the_band_is_students_interval(found):
+    # 2.3646 is the tabulated 97.5% point for seven degrees of freedom.
+    assert found.mean_half_width == pytest.approx(2.3646 * found.agents.mean_standard_error, 1e-4)
+
+
+def test_where_the_equation_is_exact_the_distance_is_its_floor():
+    changes = SMALL | {"agents.replicates": 300, "time.end": 0.05, "time.snapshots": 2}
+    case = load_case("residuals", changes)
+    seen = laws.observe(case, silent, density=False)
+    distance = seen.distances(laws.first_order(case, case.times).quantiles).mean(axis=0)
+    assert distance[0] == pytest.approx(seen.floor[0], rel=0.03)
+    assert np.all(distance[1] > 2 * seen.floor[1])
+
+
+def test_the_distance_is_scipys():
+    case, played = load_case("residuals", SMALL | {"agents.replicates": 2}), {}
+
+    def watch(replicate, _, stimuli):
+        played[replicate] = stimuli[:, 0] / stimuli.sum(axis=1)
+
+    simulate(case, watch=watch)
+    seen = laws.observe(case, silent, density=False)
+    distance = seen.distances(seen.quantiles[1])[0, -1, 0]
+    assert distance == pytest.approx(wasserstein_distance(played[0], played[1]), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "changes", "cause"),
+    [
+        ("residuals", {"agents.matching": "rounds"}, "pairs"),
+        ("residuals", {"initial.shape": "point"}, "initial density"),
+        ("six-actions", {"time.end": 0.5, "initial.shape": "point"}, "two or three actions"),
+        ("fading", {"solver.cells": 32}, "absorbs"),
+    ],
+)
+def test_a_missing_diffusion_equation_is_explained(name, changes, cause):
+    found = compare(load_case(name, SMALL | changes))
+    assert list(found.equations) == ["first-order"]
+    assert cause in found.remarks()[-1]
+
+
+def test_diffusion_that_the_case_asks_for_is_never_dropped():
+    with pytest.raises(RunError, match="absorbs"):
+        compare(load_case("fading", SMALL | {"solver.cells": 32, "solver.diffusion": True}))
+
+
+def test_equations_are_taken_where_whole_rounds_end():
+    changes = SMALL | {"agents.matching": "rounds", "learning.step": 0.25, "time.end": 1.1}
+    found = compare(load_case("residuals", changes))
+    assert found.agents.times[-1] == 1
+    assert found.equations["first-order"].mean_strategy[-1, 0] == pytest.approx(0.3956, abs=1e-4)
+    assert "t = 1," in found.remarks()[2]
+
+
+def test_command_writes_json_a_table_and_a_figure(cli, tmp_path):
+    settings = ["agents.count=500", "time.snapshots=3", "solver.cells=32"]
+    names = 'game.actions=["=<b>$x", "[red]"]'
+    options = [word for setting in [*settings, names] for word in ("--set", setting)]
+    result = cli("compare", "diffusion", *options, "--json").json
+    assert result["equation"] == result["diffusion"] != result["first_order"]
+    assert result["equation"]["equation"] == "diffusion"
+    assert result["agents"]["mean_strategy"] == pytest.approx([0.48359, 0.51641], abs=0.01)
+    assert result["agents"]["strategy_variance"] == pytest.approx([0.0167] * 2, rel=0.2)
+    folder = tmp_path / "results/diffusion/compare"
+    rows = list(csv.DictReader((folder / "compare.csv").read_text("utf-8").splitlines()))
+    assert len(rows) == 3 * 2 * 3
+    assert rows[0]["action"] == "'=<b>$x"
+    assert float(rows[-1]["mean"]) == result["diffusion"]["mean_strategy"][1]
+    assert (folder / "compare.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["residuals"], "learning.step"),
+        (["diffusion", "--set", "time.snapshots=50000"], "replicates times snapshots"),
+    ],
+)
+def test_command_refuses_and_leaves_nothing(cli, tmp_path, arguments, message):
+    outcome = cli("compare", *arguments)
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert message in outcome.stderr
+    assert not list(tmp_path.iterdir())

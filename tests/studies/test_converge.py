@@ -1,0 +1,200 @@
+import csv
+import re
+
+import numpy as np
+import pytest
+
+from fpgame.errors import InputError
+from fpgame.io.case_file import load_case
+from fpgame.studies.converge import converge, report
+from fpgame.studies.converge.ladder import levels
+from fpgame.studies.converge.orders import Estimate, fit_order
+
+SIZES = [0.4, 0.2, 0.1, 0.05]
+
+
+@pytest.fixture(scope="module")
+def study():
+    case = load_case("residuals", {"solver.cells": 48, "agents.count": 20_000})
+    return converge(case, replicates=16)
+
+
+def test_the_mean_and_the_variance_converge_at_first_order(study):
+    assert study.order == pytest.approx(1, abs=0.15)
+    assert study.orders["variance"].value == pytest.approx(1, abs=0.15)
+    assert 0.5 <= study.orders["distance"].value <= 1
+    independent = 0.49483 - np.array([0.47318, 0.48359, 0.48913])
+    for level, expected in zip(study.levels, independent, strict=True):
+        error = level.first_order.mean
+        assert error.value == pytest.approx(expected, abs=2 * error.half_width)
+
+
+def test_every_level_keeps_the_ratio_and_the_uncorrected_error_stays(study):
+    for level in study.levels:
+        assert 4 * level.step / (level.epoch_length * level.agent_count) == pytest.approx(1)
+        assert (level.time, level.clock_time) == pytest.approx((4, 8))
+        assert level.uncorrected_clock.value > 0.03
+
+
+def test_a_small_study_sees_the_gain_of_diffusion_but_quotes_no_order(study):
+    assert all(each.diffusion.mean.value < each.first_order.mean.value / 5 for each in study.levels)
+    assert study.diffusion_order is None
+    assert "noise wins" in study.orders["diffusion"].note
+
+
+def test_the_diffusion_equation_is_of_second_order():
+    case = load_case("residuals", {"time.end": 2, "solver.cells": 64})
+    study = converge(case, [0.1, 0.05], [100_000], replicates=[12, 40])
+    assert study.diffusion_order == pytest.approx(2, abs=0.4)
+
+
+def test_three_actions_converge_at_first_order():
+    case = load_case("three-cycle", {"agents.count": 10_000})
+    study = converge(case, replicates=12, diffusion=False)
+    assert study.order == pytest.approx(1, abs=0.2)
+    assert study.diffusion_order is None
+
+
+def test_with_ratio_two_the_clocks_agree():
+    study = converge(load_case("residuals"), counts=[500], replicates=4, ratio=2, diffusion=False)
+    for level in study.levels:
+        assert level.uncorrected_clock.value == pytest.approx(
+            level.first_order.mean.value, abs=1e-8
+        )
+    assert "nothing to correct" in report.remarks(study)[1]
+
+
+def test_at_fixed_step_only_the_noise_vanishes():
+    case = load_case("residuals", {"learning.step": 0.1})
+    study = converge(case, counts=[8000, 80, 800], replicates=100, ladder="count", diffusion=False)
+    assert [level.agent_count for level in study.levels] == [80, 800, 8000]
+    assert study.orders["noise"].value == pytest.approx(0.5, abs=0.08)
+    assert study.order is None
+    assert "levels off" in study.orders["mean"].note
+
+
+def test_no_order_where_there_is_no_bias():
+    changes = {"game.payoffs": np.ones((2, 2)), "learning": {}, "initial.center": [1, 1]}
+    study = converge(load_case("residuals", changes), counts=[500], replicates=16, diffusion=False)
+    assert study.order is None
+    assert "noise wins" in study.orders["mean"].note
+
+
+def test_rounds_are_measured_at_the_time_that_they_reach():
+    case = load_case("residuals", {"agents.matching": "rounds", "time.end": 1.1})
+    study = converge(case, [0.25, 0.1], [20_000], replicates=4)
+    coarse = study.levels[0]
+    assert coarse.time == 1
+    assert coarse.first_order.mean.value == pytest.approx(
+        0.3956 - coarse.mean_strategy[0], abs=1e-4
+    )
+    assert "pairs" in study.orders["diffusion"].note
+
+
+@pytest.mark.parametrize(
+    ("changes", "steps"),
+    [
+        ({}, [0.1, 0.05, 0.025]),
+        ({"learning.step": 0.08}, [0.08, 0.04, 0.02]),
+        (
+            {
+                "game.payoffs": [[1e3, 4e3], [2e3, 2e3]],
+                "learning.memory_decay": 500,
+                "time.end": 4e-3,
+            },
+            [1e-4, 5e-5, 2.5e-5],
+        ),
+    ],
+)
+def test_the_default_ladder_follows_the_case(changes, steps):
+    rungs = levels(load_case("residuals", changes), "step", None, None, None)
+    assert [rung.learning.step for rung in rungs] == steps
+    assert [rung.agents.count for rung in rungs] == [25_000, 50_000, 100_000]
+    assert len({rung.agents.seed for rung in rungs}) == 3
+
+
+def test_a_fit_leaves_out_the_level_that_noise_has_taken():
+    errors = [Estimate(3 * size**2, 1e-4) for size in SIZES[:3]] + [Estimate(0.02, 0.015)]
+    fitted = fit_order(SIZES, errors)
+    assert fitted.value == pytest.approx(2)
+    assert "3 levels" in fitted.note
+
+
+def test_the_interval_of_an_order_covers_it_nineteen_times_in_twenty():
+    noise = np.random.default_rng(0).normal(0, 0.002, (2000, 4))
+    fits = [fit_order(SIZES, [Estimate(e, 1.96 * 0.002) for e in SIZES + row]) for row in noise]
+    covered = [abs(fit.value - 1) < fit.half_width for fit in fits]
+    assert np.mean(covered) == pytest.approx(0.95, abs=0.02)
+
+
+@pytest.mark.parametrize(
+    ("errors", "note"),
+    [
+        ([Estimate(size, 0.1) for size in SIZES], "noise wins on 3 of 4"),
+        ([Estimate(size, 0, 0.1) for size in SIZES], "floor"),
+        ([Estimate(1e-16, 0)] * 4, "round-off"),
+        ([Estimate(1 + size, 0) for size in SIZES], "levels off"),
+        ([Estimate(value, 0) for value in (8, 1, 2, 1)], "steadily"),
+        ([None, None, Estimate(2, 0), Estimate(1, 0)], "too few"),
+    ],
+)
+def test_no_order_is_quoted_without_evidence(errors, note):
+    fitted = fit_order(SIZES, errors)
+    assert fitted.value is None
+    assert note in fitted.note
+
+
+def test_a_long_case_is_refused_unless_sizes_are_given():
+    with pytest.raises(InputError, match="too long for a study of default size"):
+        converge(load_case("mixed-long"))
+
+
+def test_command_writes_json_a_table_a_figure_and_a_report(cli, tmp_path):
+    options = ["--steps", ".1,.05,.025", "--counts", "5e3", "--replicates", 8, "--out", "study"]
+    result = cli("converge", "residuals", *options, "--no-diffusion", "--json").json
+    assert result["order"] == pytest.approx(1, abs=0.25)
+    assert result["diffusion_order"] is None
+    rows = list(csv.DictReader((tmp_path / "study/converge.csv").read_text().splitlines()))
+    for key in ["step", "agent_count", "epoch_length", "error", "error_uncorrected_clock"]:
+        assert [float(row[key]) for row in rows] == [level[key] for level in result["levels"]]
+    page = (tmp_path / "study/converge.html").read_text("utf-8")
+    assert "levels off because" in page
+    assert re.findall(r'(?:src|href)="(.{14})', page) == ["data:image/png"]
+    assert (tmp_path / "study/converge.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_tables_show_both_equations(study):
+    _, means, *_, orders = report.tables(study)
+    assert {"first-order", "diffusion", "uncorrected clock"} <= set(means.columns)
+    assert float(means.rows[0][2].split(" ± ")[0]) == pytest.approx(0.02165, abs=2e-3)
+    assert orders.rows[-1][:2] == ["mean, with diffusion", None]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--steps 0.1,0.1", "all different"),
+        ("--steps 0.1,fast", "learning.step"),
+        ("--steps 0.1,nan", "learning.step"),
+        ("--steps 0.1,", "learning.step"),
+        ("--steps 3,1", "below 1/memory_decay"),
+        ("--steps 0.1,0.05 --counts 10,20,30", "one a level"),
+        ("--counts 1", "agents.count"),
+        ("--counts 1e9", "at most"),
+        ("--counts " + "9" * 400, "at most"),
+        ("--set agents.count=" + "9" * 400, "at most"),
+        ("--steps 5e-324,1e-323", "too long"),
+        ("--replicates 1", "at least 2"),
+        ("--replicates 2.5", "agents.replicates"),
+        ("--ratio 0", "ratio"),
+        ("--ratio nan", "ratio"),
+        ("--ladder cuont", "did you mean 'count'"),
+        ("--ladder count --steps 0.1,0.05", "keeps h fixed"),
+        ("--counts " + ",".join(["10"] * 21), "at most 20 levels"),
+    ],
+)
+def test_command_refuses_and_leaves_nothing(cli, tmp_path, options, message):
+    outcome = cli("converge", "residuals", *options.split())
+    assert (outcome.status, outcome.stdout) == (2, "")
+    assert message in outcome.stderr
+    assert not list(tmp_path.iterdir())
