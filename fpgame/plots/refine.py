@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullFormatter
 
 from fpgame.plots.style import MARKERS, color, new_figure, plot_errors
 
@@ -24,6 +25,7 @@ def plot_refinement(
     for axes, (ylabel, series) in zip(converging, errors.items(), strict=True):
         values = {scheme: np.array(levels, dtype=float) for scheme, levels in series.items()}
         plot_errors(axes, spacings, values, slopes=slopes, xlabel=xlabel, ylabel=ylabel)
+        axes.legend().remove()  # One legend serves all panels.
     for axes, (ylabel, series) in zip(working, errors.items(), strict=False):
         axes.set(xlabel="processor time (s)", ylabel=ylabel)
         for index, (scheme, levels) in enumerate(series.items()):
@@ -32,9 +34,13 @@ def plot_refinement(
             if points.size:
                 style = {"color": color(index), "marker": MARKERS[index], "markersize": 5}
                 axes.loglog(*points, label=scheme, **style)
-                axes.legend(frameon=False, fontsize="small")
+                axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
+                axes.xaxis.set_major_formatter("{x:g}")
+                axes.xaxis.set_minor_formatter(NullFormatter())
+    handles, labels = panels[0].get_legend_handles_labels()
+    figure.legend(handles, labels, loc="outside upper center", ncols=len(labels), frameon=False)
     for axes in panels:
-        if not any(np.isfinite(line.get_ydata()).any() for line in axes.lines):
+        if axes.get_yscale() != "log":
             axes.text(0.5, 0.5, "not measured", ha="center", transform=axes.transAxes)
             axes.set_yticks([])
     return figure

@@ -22,7 +22,6 @@ Flag = Literal[
     "erratic",
     "round-off",
     "unresolved",
-    "negative",
     "step not reached",
     "failed",
 ]

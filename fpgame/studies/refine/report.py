@@ -29,7 +29,6 @@ MEANINGS: dict[Flag, str] = {
     "erratic": "the error falls faster than any of these schemes can make it, so by chance",
     "round-off": "the error is within round-off, or within the error of the reference",
     "unresolved": "the cells are too coarse for the density; use more, or an earlier time.end",
-    "negative": "the scheme has left the density negative",
     "step not reached": "the solver needs shorter steps than were asked for; ask for shorter ones",
     "failed": "a run stopped",
 }
@@ -114,6 +113,7 @@ def write_refinement(study: Refinement, folder: str | os.PathLike[str]) -> None:
         latex = "\n".join(f"% {table.title}\n{table.latex()}" for table in shown)
         (staging / "refine.tex").write_text(latex, encoding="utf-8")
         drawn.savefig(staging / "refine.png")
+        drawn.set_layout_engine("none")  # Laying it out again would double the time.
         drawn.savefig(staging / "refine.pdf")
         write_report(
             staging / "refine.html",
@@ -141,6 +141,7 @@ def _introduction(study: Refinement) -> str:
 
 def _level_table(study: Refinement, measure: Measure, brief: bool) -> Table:
     has_orders = (measure == "change") == study.by_changes
+    is_negative = any(level.is_negative for levels in study.levels.values() for level in levels)
     rows = []
     for scheme, levels in study.levels.items():
         for index, level in enumerate(levels):
@@ -152,6 +153,7 @@ def _level_table(study: Refinement, measure: Measure, brief: bool) -> Table:
                 row += [(label, _rounded(_value(level, measure, quantity), 3))]
                 if has_orders and not (brief and quantity in ("l2", "linf")):
                     row += [("order", _order_text(study.orders(quantity, scheme)[index]))]
+            row += [("least density", _rounded(level.min_density, 2))] if is_negative else []
             rows.append([cell for _, cell in row])
     against = (
         "Errors against characteristics" if measure == "error" else "Changes to the next level"

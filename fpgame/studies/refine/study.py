@@ -30,6 +30,8 @@ from fpgame.studies.refine.ladder import Varied, cell_count, ladder, spacing
 
 Quantity = Literal["mean", "l1", "l2", "linf"]
 
+CLOSE = 0.1
+"""An L1 error below this shows that a density is resolved, even if the solver doubts it."""
 DENSITY_NOISE = 1e-9
 """An L1 error below this is lost in the errors of tracing and interpolating."""
 
@@ -129,15 +131,14 @@ class Refinement:
             return Order(flag=flag)
         coarse, fine = (level.change if self.by_changes else level.error for level in levels[:2])
         assert coarse is not None and fine is not None
+        is_rough = not all(level.resolved for level in levels)
         if quantity == "mean":
             noise = ROUND_OFF + (0 if self.by_changes else 3 * self.exact_mean_error)
             if min(coarse.mean, fine.mean) < noise:
                 return Order(flag="round-off")
             if np.dot(coarse.difference, fine.difference) < 0:
                 return Order(flag="oscillating")
-        elif any(level.is_negative and not level.resolved for level in levels):
-            return Order(flag="negative")
-        elif coarse.l1 is None or fine.l1 is None or not all(level.resolved for level in levels):
+        elif coarse.l1 is None or fine.l1 is None or (is_rough and max(coarse.l1, fine.l1) > CLOSE):
             return Order(flag="unresolved")
         elif min(coarse.l1, fine.l1) < DENSITY_NOISE:
             return Order(flag="round-off")
