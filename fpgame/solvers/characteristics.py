@@ -7,7 +7,7 @@ import numpy as np
 from scipy.integrate import DOP853
 
 from fpgame.common import Floats, Progress, silent
-from fpgame.errors import RunError
+from fpgame.errors import InputError, RunError
 from fpgame.model.case import Case
 from fpgame.model.initial import InitialDensity
 from fpgame.model.learning import drift, strategies, strategy_moments
@@ -24,6 +24,9 @@ STUDENT_BOUND = 5.0
 """In standard errors. With 16 scrambles, an error exceeds it about once in 6000 times."""
 TRACERS = 4096
 LOG_RANGE = 600.0
+MAX_CLOUD_VALUES = 250_000_000
+MAX_MEMORY_SPANS = 1e6
+"""Of μ × end. Explicit steps cannot be much longer than 1/μ, even once nothing moves."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,7 @@ class Moments:
     mean: Floats
     variance: Floats
     error: Floats
+    mean_stimuli: Floats
     expansion: Floats
     """The mean logarithm of the factor by which the flow has changed volumes."""
     step_times: Floats
@@ -95,8 +99,17 @@ class Flow:
         return self._unit * np.append(growth, self._learning.divergence(stimuli, payoffs))
 
 
+def check_duration(case: Case) -> None:
+    """Refuse a run that would take hours only to stand still."""
+    if case.learning.memory_decay * case.time.end > MAX_MEMORY_SPANS:
+        longest = MAX_MEMORY_SPANS / case.learning.memory_decay
+        mend = "`fpgame equilibria` gives the limit of long times"
+        raise InputError(f"may be at most {longest:g} at this memory_decay; {mend}", "time.end")
+
+
 def moments(case: Case, times: Floats, tolerance: float = TOLERANCE) -> Moments:
     """The moments of the first-order equation at any rising `times`."""
+    check_duration(case)
     if case.action_count > MAX_GAUSS_ACTIONS and isinstance(case.initial, InitialDensity):
         return _by_sobol(case, times, tolerance)
     return _by_gauss(case, times, tolerance)
@@ -108,11 +121,13 @@ def _carried(
     """The moments of one population; their error is not known."""
     flow = Flow(case, nodes[None], weights[None], tolerance)
     history = [
-        (*strategy_moments(stimuli[0], weights), weights @ log_jacobian[0])
+        (*strategy_moments(stimuli[0], weights), weights @ stimuli[0], weights @ log_jacobian[0])
         for stimuli, log_jacobian in flow.at(times)
     ]
-    mean, variance, expansion = map(np.array, zip(*history, strict=True))
-    return Moments(mean, variance, np.zeros(len(times)), expansion, np.array(flow.step_times))
+    mean, variance, centre, expansion = map(np.array, zip(*history, strict=True))
+    return Moments(
+        mean, variance, np.zeros(len(times)), centre, expansion, np.array(flow.step_times)
+    )
 
 
 def _by_gauss(case: Case, times: Floats, tolerance: float) -> Moments:
@@ -143,6 +158,9 @@ def _by_sobol(case: Case, times: Floats, tolerance: float) -> Moments:
 def carry_cloud(case: Case, times: Floats, count: int = TRACERS) -> CloudSeries:
     """Evenly scattered members of the population, each with the density where it is."""
     nodes, weights = case.initial.scatter(count, seed=0)
+    if nodes.size * len(times) > MAX_CLOUD_VALUES:
+        most = MAX_CLOUD_VALUES // nodes.size
+        raise InputError(f"at most {most:,} can be kept of {len(nodes):,} points", "time.snapshots")
     flow = Flow(case, nodes[None], weights[None], TOLERANCE)
     stimuli, log_jacobian = (np.concatenate(part) for part in zip(*flow.at(times), strict=True))
     if not (isinstance(case.initial, InitialDensity) and case.initial.has_density):
@@ -165,9 +183,10 @@ def solve_by_characteristics(
         from fpgame.solvers.fitted_grid import cells_per_axis, fitted_grid
 
         cells = cells_per_axis(case)
-    found = moments(case, times)
-    progress(0.2)
+    check_duration(case)
     cloud = carry_cloud(case, times) if density else None
+    progress(0.2)
+    found = moments(case, times)
     if gridded and cloud:
         grid, resolved = fitted_grid(
             case, cells, cloud, found.step_times, lambda done: progress(0.4 + 0.6 * done)

@@ -48,6 +48,8 @@ def test_a_density_smeared_by_the_scheme_is_not_called_resolved():
         ({"solver.cells": 10**5}, "solver.cells"),
         ({"solver.cells": 2000, "time.snapshots": 1000}, "time.snapshots"),
         ({"solver.time_step": 1e-12}, "solver.time_step"),
+        ({"time.end": 1e9}, "time.end"),
+        ({"time.snapshots": 10**5, "solver.method": "characteristics"}, "time.snapshots"),
     ],
 )
 def test_runs_past_the_limits_are_refused(changes, key):

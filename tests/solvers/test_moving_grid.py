@@ -6,6 +6,7 @@ from scipy.optimize import brentq
 
 import fpgame
 from fpgame.solvers.characteristics import moments
+from fpgame.solvers.exact_density import ExactDensity
 
 RESIDUALS = fpgame.load_case("residuals")
 
@@ -117,6 +118,16 @@ def test_a_sliver_is_reported_as_unresolved():
     resolved = fpgame.solve(fpgame.load_case("residuals-long")).resolved
     assert resolved[:5].all()
     assert not resolved[-5:].any()
+
+
+def test_a_density_that_is_called_resolved_lies_where_it_should():
+    # With perfect memory the density gets so thin that a tiny error of m moves it by its width.
+    case = fpgame.load_case("mixed-long", {"time.spacing": "log", "time.snapshots": 9})
+    solution, exact = fpgame.solve(case), ExactDensity(case)
+    assert solution.resolved[:6].all()
+    for snapshot in map(solution.snapshot, np.flatnonzero(solution.resolved)):
+        errors = np.abs(snapshot.density - exact.at(snapshot.stimuli, snapshot.time))
+        assert errors @ snapshot.volumes < 0.25
 
 
 def test_the_time_step_is_an_upper_bound():

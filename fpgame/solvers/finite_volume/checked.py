@@ -5,13 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from fpgame.common import Floats, Progress, silent
+from fpgame.common import Bools, Floats, Progress, silent
 from fpgame.errors import RunError
 from fpgame.model.case import Case
 from fpgame.model.series import GridSeries
 from fpgame.model.solution import Solution
 from fpgame.solvers import characteristics
-from fpgame.solvers.finite_volume.march import is_fixed, march
+from fpgame.solvers.finite_volume.march import check_size, is_fixed, march
 
 DEFAULT_CELLS = {2: (64, 128, 256), 3: (32, 64)}
 """By the number of actions: the cells along each axis that are tried in turn."""
@@ -22,6 +22,8 @@ DIFFUSION_ALLOWANCE = 3
 """The equation with diffusion is itself off by O(h²), so its grid may err this much more."""
 MOST_SMEARING = 2.0
 """A density that takes up this many times its true volume is not resolved."""
+MOST_SHIFT = 0.25
+"""Nor is one that lies this many of its standard deviations away from its true place."""
 
 Checked = tuple[Solution, float]
 """A solution with its `mean_error`, and its largest error as a multiple of the tolerance."""
@@ -35,6 +37,7 @@ def solve_on_grid(case: Case, progress: Progress = silent) -> Solution:
     """Solve by finite volumes, and estimate the error by an independent run."""
     solver = case.solver
     ladder = (solver.cells,) if solver.cells else DEFAULT_CELLS[case.action_count]
+    check_size(case, ladder[0])
     is_automatic = not solver.cells and solver.scheme == "muscl" and not is_fixed(case)
     if solver.diffusion:
         run = _checked_by_coarsening(case, progress)
@@ -77,8 +80,7 @@ def _checked_by_characteristics(
         solution = march(case, cells, watch)
         error, excess = _differences(solution, exact.mean, exact.variance)
         assert solution.grid is not None
-        smearing = _entropy(solution.grid) - exact.expansion
-        resolved = solution.resolved & (smearing - smearing[0] < np.log(MOST_SMEARING))
+        resolved = solution.resolved & _is_faithful(solution.grid, exact)
         return replace(solution, resolved=resolved, mean_error=error + exact.error), excess
 
     return run
@@ -104,7 +106,18 @@ def _differences(solution: Solution, mean: Floats, variance: Floats) -> tuple[Fl
     return means, float(np.max([means.max() / MEAN_TOLERANCE, (spreads / allowed).max()]))
 
 
-def _entropy(grid: GridSeries) -> Floats:
-    """−∫ f log f at each time: the logarithm of the volume that the density takes up."""
+def _is_faithful(grid: GridSeries, exact: characteristics.Moments) -> Bools:
+    """For each time, whether the density is neither smeared nor out of place."""
+    # The entropy −∫ f log f is the logarithm of the volume that a density takes up.
     in_unit = -(grid.mass * np.log(np.maximum(grid.mass / grid.mesh.volumes, 1e-300))).sum(axis=1)
-    return np.asarray(in_unit + np.linalg.slogdet(grid.axes).logabsdet)
+    smearing = in_unit + np.linalg.slogdet(grid.axes).logabsdet - exact.expansion
+
+    centres = grid.mesh.centroids
+    mean = grid.mass @ centres
+    squares = np.tensordot(grid.mass, centres[:, :, None] * centres[:, None], 1)
+    covariance = squares - mean[:, :, None] * mean[:, None]
+    gap = (
+        np.linalg.solve(grid.axes, (exact.mean_stimuli - grid.origin)[..., None]) - mean[..., None]
+    )
+    shift = (gap.mT @ np.linalg.pinv(covariance) @ gap).ravel()
+    return np.asarray((smearing - smearing[0] < np.log(MOST_SMEARING)) & (shift < MOST_SHIFT**2))

@@ -10,6 +10,7 @@ from fpgame.model.case import Case
 from fpgame.model.learning import strategy_moments
 from fpgame.model.series import GridSeries, too_thin
 from fpgame.model.solution import Solution
+from fpgame.solvers.characteristics import check_duration
 from fpgame.solvers.finite_volume.layout import lay_out
 from fpgame.solvers.finite_volume.marcher import Marcher
 from fpgame.solvers.finite_volume.walls import check_axes, mass_at_edge
@@ -27,7 +28,7 @@ def march(case: Case, cells: int, progress: Progress = silent, *, guarded: bool 
     Unless `guarded`, mass may pile up at a wall, which only a run for comparison can afford.
     """
     times = case.times
-    _check_size(case, cells, len(times))
+    check_size(case, cells)
     records = []
     for marcher in visit(case, cells, times, progress, guarded=guarded):
         is_smooth = marcher.grid.roughness(marcher.density.value) < ROUGHEST
@@ -86,8 +87,10 @@ def is_fixed(case: Case) -> bool:
     return case.solver.domain is not None or case.solver.mesh is not None
 
 
-def _check_size(case: Case, cells: int, snapshots: int) -> None:
-    mesh = case.solver.mesh
+def check_size(case: Case, cells: int) -> None:
+    """Refuse a run past the limits before anything is built."""
+    check_duration(case)
+    mesh, snapshots = case.solver.mesh, len(case.times)
     count = cells**case.action_count if mesh is None else mesh.cell_count
     if count > MAX_CELLS:
         key = "solver.cells" if mesh is None else "solver.mesh"
