@@ -58,7 +58,7 @@ def run_on_cluster(work: Work, tasks: Iterator[Task], address: str) -> Finished:
     """Yield each task and its outcome as it finishes. Dask reruns what a lost worker had."""
     try:
         from distributed import Client, KilledWorker
-        from distributed.comm import get_address_host_port
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise InputError("a scheduler needs Dask; install fpgame's extra `cluster`") from None
     try:
