@@ -12,6 +12,12 @@ from fpgame.studies.validation.suite import MEASURES
 ROOT = Path(__file__).parents[2]
 HEAD = '[[check]]\nname = "mine"\nclaim = "A <b>claim</b>."\nsource = "Algebra."\n'
 POINTS = 'measure = "rest-points"\ncase = "coordination"\n'
+LEARN = """measure = "learn"
+rule = "smoothed-best-response"
+game = "matching-pennies"
+quantity = "period"
+at_least = 0
+"""
 AGENTS = """measure = "final"
 case = "residuals"
 set = { solver.method = "agents", learning.step = 0.05, agents.count = 1000 }
@@ -79,8 +85,7 @@ def test_a_run_that_cannot_be_measured_fails_with_its_cause(cli, suite):
 
 
 def test_a_value_that_is_not_a_number_fails(suite):
-    unsettled = 'measure = "learn"\nrule = "smoothed-best-response"\ngame = "matching-pennies"\n'
-    assert not only_verdict(suite(unsettled + 'quantity = "period"\nat_least = 0')).passed
+    assert not only_verdict(suite(LEARN)).passed  # Random play has no period.
 
 
 def test_standard_errors_are_measured_and_follow_the_seed(suite):
@@ -119,6 +124,8 @@ def test_files_are_found_beside_the_suite_and_read_once(suite, tmp_path):
         (POINTS + "at_least = 1\nvary.time.end = [1, 1]", "repeats"),
         (POINTS + "at_least = 1\n" + HEAD + POINTS + "at_least = 1", "two checks are named"),
         ('measure = "final"\nat_least = 1', "case: is missing"),
+        (LEARN + "set.runs = 2", "unknown option 'runs'"),
+        (LEARN + 'set.seed = "x"', "whole number"),
         ('measure = "difference"\ncase = "mixed"\nagainst = {}\ntolerance = 1', "could not fail"),
         (
             'measure = "difference"\ncase = "mixed"\nagainst.solver.method = "fipy"\ntolerance = 1',

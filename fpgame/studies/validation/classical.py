@@ -1,15 +1,18 @@
 """Measurements of the classical learning rules and of logit equilibria."""
 
 from collections.abc import Callable
+from dataclasses import fields
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from fpgame.classical.equilibria import critical_beta, logit_equilibria, principal_branch
 from fpgame.classical.estimate import fit_beta
 from fpgame.classical.learning import learn_batch
+from fpgame.classical.rules import RULES, Options
+from fpgame.classical.start import action_weights
 from fpgame.classical.stationary import stationary_law
 from fpgame.classical.trajectory import Trajectory
 from fpgame.common import Floats
@@ -63,14 +66,20 @@ _OF_A_RUN: dict[str, Callable[[Trajectory], ArrayLike]] = {
 }
 
 
+def _options(written: dict[str, Any]) -> dict[str, Any]:
+    known = [field.name for field in fields(Options)]
+    options = {choose(key, known, "option"): value for key, value in written.items()}
+    return options | {"seed": Options(**options).seed}
+
+
 class Learn(Measure):
     """A quantity of a rule's run, averaged over `runs`. `set` holds the options of `learn`."""
 
     game: Game
-    rule: str
+    rule: Annotated[str, BeforeValidator(lambda word: choose(word, RULES, "rule"))]
     quantity: Annotated[str, BeforeValidator(lambda word: choose(word, _OF_A_RUN, "quantity"))]
     runs: Whole = 1
-    set: dict[str, Any] = {}  # noqa: RUF012  Pydantic copies it.
+    set: Annotated[dict[str, Any], AfterValidator(_options), Field(default_factory=dict)]
 
     def take(self, lab: Lab) -> Reading:
         seed = self.set.get("seed", 0) + lab.seed
@@ -130,8 +139,9 @@ class Logit(Measure):
                 chart = Chart("β", "spectral radius", [Curve("", betas, radii)], expected_on="x")
                 return Reading(critical_beta(self.game, self.schedule) or np.nan, chart)
             case "fit":
-                fit = fit_beta(self.game, self.counts)
-                seen = [[np.divide(row[0], np.sum(row)) for row in np.atleast_2d(self.counts)]]
+                counts = action_weights(self.game, self.counts, "counts", allow_zero=True)
+                fit = fit_beta(self.game, counts)
+                seen = [[row[0] / (row.sum() or np.nan) for row in counts]]
                 curves.append(Curve("observed", [fit.equilibrium.beta], seen, dots=True))
                 return Reading(
                     [fit.equilibrium.beta, fit.log_likelihood], Chart("β", label, curves)

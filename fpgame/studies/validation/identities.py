@@ -5,7 +5,6 @@ from scipy.interpolate import CubicSpline
 
 from fpgame.common import Floats
 from fpgame.errors import InputError
-from fpgame.model.solution import Snapshot
 from fpgame.plots.validation import Chart, Curve
 from fpgame.solvers.agents import simulate
 from fpgame.studies.validation.long_times import without_forgetting
@@ -26,15 +25,15 @@ class MeanEquation(CaseMeasure):
     has_reference = True
 
     def take(self, lab: Lab) -> Reading:
-        solution = lab.population(self.case)
+        solution = lab.moments(self.case)
         times = solution.times
         slope = telling(CubicSpline(times, solution.mean_strategy)(times, 1))
-        law = telling(np.array([self._law(solution.snapshot(k)) for k in range(len(times))]))
+        law = telling(np.array([self._law(*members) for members in lab.members(self.case)]))
         curves = [Curve("slope of m", times, slope, dots=True), Curve("formula", times, law)]
         return Reading(slope, Chart("time t", "dm/dt", curves), law)
 
-    def _law(self, snapshot: Snapshot) -> Floats:
-        mass, stimuli = snapshot.mass[snapshot.mass > 0], snapshot.stimuli[snapshot.mass > 0]
+    def _law(self, stimuli: Floats, mass: Floats) -> Floats:
+        stimuli, mass = stimuli[mass > 0], mass[mass > 0]
         totals = stimuli.sum(axis=1)
         played, slowness, residuals = stimuli / totals[:, None], mass / totals, self.case.residuals
         response = np.diag(slowness @ played) - played.T @ (slowness[:, None] * played)
@@ -48,9 +47,11 @@ class RatioEquation(CaseMeasure):
     has_reference = True
 
     def take(self, lab: Lab) -> Reading:
-        solution = lab.population(self.case.using("characteristics"))
-        times = solution.times
-        stimuli = np.array([solution.cloud_snapshot(k).stimuli[:4] for k in range(len(times))])
+        case = self.case.using("characteristics")
+        solution, times = lab.moments(case), case.times
+        stimuli = np.array([stimuli[:4] for stimuli, _ in lab.members(case)])
+        if not stimuli[..., :2].all():
+            raise InputError("the ratio needs the first two stimuli to be positive", "case")
         slope = CubicSpline(times, np.log(stimuli[..., 1] / stimuli[..., 0]))(times, 1)
         lead = solution.mean_strategy @ (self.case.payoffs[1] - self.case.payoffs[0])
         law = lead[:, None] / stimuli.sum(axis=-1)
@@ -109,9 +110,8 @@ class TotalVariance(CaseMeasure):
 
             times = simulate(lab.seeded(case), density=False, watch=watch).times
         else:
-            solution = lab.population(case)
-            times, snapshots = solution.times, map(solution.snapshot, range(len(case.times)))
-            runs = np.array([[_variance(s.stimuli.sum(axis=1), s.mass) for s in snapshots]])
+            times, members = case.times, lab.members(case)
+            runs = np.array([[_variance(stimuli.sum(axis=1), mass) for stimuli, mass in members]])
         growth, error = over_runs(runs[:, : len(times)] - runs[:, :1])
         curves = [Curve(method_name(case), times, growth)]
         chart = Chart("time t", "growth of Var S", curves, expected_on="y")

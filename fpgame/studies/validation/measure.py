@@ -11,9 +11,11 @@ from numpy.typing import ArrayLike
 from fpgame.common import Floats
 from fpgame.errors import InputError
 from fpgame.model.case import Case
+from fpgame.model.initial.base import Nodes
 from fpgame.model.section import Section
 from fpgame.model.solution import Solution
 from fpgame.plots.validation import Chart
+from fpgame.solvers.characteristics import carry_cloud
 from fpgame.solvers.dispatch import solve
 
 MIN_REPLICATES = 8
@@ -64,9 +66,14 @@ class Lab:
             )
         return solution
 
-    def population(self, case: Case) -> Solution:
-        """A solution with its density, which is too large to keep."""
-        return solve(self.seeded(case))
+    def members(self, case: Case) -> list[Nodes]:
+        """Weighted stimuli at each snapshot: points where the method has them, and else cells."""
+        if case.method == "characteristics":
+            cloud = carry_cloud(case, case.times)
+            return [(stimuli, cloud.weights) for stimuli in cloud.stimuli]
+        solution = solve(self.seeded(case))
+        look = solution.cloud_snapshot if solution.cloud else solution.snapshot
+        return [(seen.stimuli, seen.mass) for seen in map(look, range(len(solution.times)))]
 
 
 class Measure(Section):

@@ -32,11 +32,9 @@ _LABELS = {
 
 def history(lab: Lab, case: Case, moment: Moment) -> tuple[Floats, Floats | None]:
     """A moment as `[time, action]`, and its standard error if it comes from enough runs."""
-    if moment == "stimuli":
-        solution = lab.population(case)
-        snapshots = map(solution.snapshot, range(len(solution.times)))
-        return np.array([snapshot.mass @ snapshot.stimuli for snapshot in snapshots]), None
     solution = lab.moments(case)
+    if moment == "stimuli":
+        return np.array([mass @ stimuli for stimuli, mass in lab.members(case)]), None
     means, variances = solution.replicate_means, solution.replicate_variances
     if means is None or variances is None:
         means, variances = solution.mean_strategy[None], solution.strategy_variance[None]
