@@ -1,14 +1,12 @@
 """The compiled loops of the response rules and of the replicator."""
 
-from collections.abc import Callable
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
-import numba
 import numpy as np
 
 from fpgame.classical.rules import SCHEDULES, TIES
 from fpgame.common import Floats, Ints
-from fpgame.compiled import P, R, compiled
+from fpgame.compiled import compiled, inlined
 from fpgame.games.game import Game
 
 SIMULTANEOUS, ALTERNATING, RANDOM_MOVER = range(len(SCHEDULES))
@@ -27,12 +25,6 @@ class Behaviour(NamedTuple):
     ties: int
 
 
-def _inlined(function: Callable[P, R]) -> Callable[P, R]:
-    """Compile into the callers: in a small game, passing the arrays costs more than the work."""
-    decorate = numba.njit(cache=True, nogil=True, error_model="numpy", forceinline=True)
-    return cast(Callable[P, R], decorate(function))
-
-
 def loss_tables(game: Game) -> Floats:
     """Each player's shortfall from the best response, as [player, others' actions × own action].
 
@@ -41,7 +33,7 @@ def loss_tables(game: Game) -> Floats:
     return np.array([np.moveaxis(game.losses(p), p, -1).ravel() for p in range(game.players)])
 
 
-@_inlined
+@inlined
 def expected_losses(
     tables: Floats, sizes: Ints, beliefs: Floats, player: int, joint: Floats, losses: Floats
 ) -> float:
@@ -70,7 +62,7 @@ def expected_losses(
     return total
 
 
-@_inlined
+@inlined
 def respond(
     losses: Floats, size: int, how: Behaviour, total: float, now: Floats, row: int, out: Floats
 ) -> None:
@@ -100,7 +92,7 @@ def respond(
             out[row, action] /= mass
 
 
-@_inlined
+@inlined
 def draw(laws: Floats, row: int, size: int, uniform: float) -> int:
     """The index that `uniform` selects from `laws[row]`; never one of probability zero."""
     chosen = 0
@@ -161,7 +153,7 @@ def run_responses(
             stop += 1
 
 
-@_inlined
+@inlined
 def _forget_oldest(
     plays: Floats, counts: Floats, remembered: Floats, slots: Ints, player: int
 ) -> None:

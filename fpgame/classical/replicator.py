@@ -1,5 +1,6 @@
 """The replicator equation, for one population or one per player."""
 
+import math
 import warnings
 
 import numpy as np
@@ -13,7 +14,6 @@ from fpgame.common import Floats, Progress
 from fpgame.errors import InputError, RunError
 from fpgame.games.game import Game
 
-DEFAULT_TIME_STEP = 0.1
 MAX_EVALUATIONS = 5_000_000
 
 
@@ -25,7 +25,8 @@ def run(
     alive = start > 0
     count = int(alive.sum())
     tables, sizes = loss_tables(game) / game.stake, np.array(game.shape)
-    times = recorded_steps(options).astype(np.float64) * (options.time_step or DEFAULT_TIME_STEP)
+    time_step = options.time_step or 0.1 / 10.0 ** math.floor(math.log10(game.stake))
+    times = recorded_steps(options).astype(np.float64) * time_step
     clock = times * game.stake
     logs = np.full(start.shape, -np.inf)
     evaluations = 0

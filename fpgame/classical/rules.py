@@ -67,7 +67,8 @@ class Options:
     order: the players, numbered from 0, as they move in an alternating sweep; by default rising.
     population: how many imitators play a symmetric game; 100 by default.
     populations: of the replicator: one per player, or 1, the default for a symmetric game.
-    time_step: the replicator's time per step, 0.1 by default. It does not affect accuracy.
+    time_step: the replicator's time per step, which does not affect accuracy; by default 0.1
+        where the game's `stake` is from 1 to 10, and a tenth of that for each further factor of 10.
     records: how many evenly spaced states to keep at most.
     tolerance: the distance from rest that counts as converged; by default 1e-3 for averages of
         the whole history, which settle only as a power of time, and otherwise 1e-9.

@@ -14,8 +14,9 @@ from fpgame.common import Bools, Floats, Ints
 from fpgame.errors import InputError
 from fpgame.games.game import Game
 
+MAX_ACTIONS = 100
 MAX_SYMMETRIC_ACTIONS = 16
-MAX_SUPPORT_PAIRS = 1_000_000  # 11×11, 5×38 or 2×1400 actions
+MAX_SUPPORT_PAIRS = 1_000_000  # 11×11, 5×38 or 4×67 actions
 _ROUND_OFF = 1e-11
 
 
@@ -50,6 +51,8 @@ def bimatrix_equilibria(game: Game) -> list[tuple[Floats, Floats]]:
     """Every Nash equilibrium of a two-player game, as a mixture per player."""
     if game.players != 2:
         raise InputError(f"this needs two players, and the game has {game.players}")
+    if max(game.shape) > MAX_ACTIONS:
+        raise InputError(f"equilibria are listed for up to {MAX_ACTIONS} actions a player")
     _check_work(math.comb(sum(game.shape), game.shape[0]))
     row_losses, column_losses = game.losses(0) / game.stake, game.losses(1).T / game.stake
     rows, columns = (
@@ -95,9 +98,10 @@ def _equalizers(losses: Floats, rows: Ints, supports: Ints) -> tuple[Floats, Boo
 def _corners(losses: Floats) -> Iterator[Floats]:
     """The other player's mixtures that have as many best responses as actions in use."""
     for size in range(1, min(losses.shape) + 1):
-        supports = _subsets(losses.shape[1], size)
-        for rows in _subsets(losses.shape[0], size):
-            yield _equalizers(losses, rows[None], supports)[0]
+        rows, supports = (_subsets(count, size) for count in losses.shape)
+        pairs = np.indices((len(rows), len(supports))).reshape(2, -1)
+        for first, second in np.array_split(pairs, 1 + pairs.size // 20_000, axis=1):
+            yield _equalizers(losses, rows[first], supports[second])[0]
 
 
 def _best(losses: Floats, mixtures: Floats) -> Bools:

@@ -258,14 +258,20 @@ def test_the_replicator_conserves_the_product_in_rock_paper_scissors():
     assert run.outcome == "unsettled"
 
 
+def test_the_replicators_default_time_follows_the_payoffs():
+    usual, fast = (learn(Game(PENNIES.payoffs * k), "replicator", steps=100) for k in (1, 1e6))
+    assert (usual.times[-1], fast.times[-1]) == pytest.approx((10, 1e-5))
+    assert fast.plays[0] == pytest.approx(usual.plays[0], abs=1e-8)
+
+
 def test_the_replicator_matches_nashpy():
     rng = np.random.default_rng(3)
     matrix, (row, column) = rng.normal(size=(4, 4)), rng.normal(size=(2, 2, 3))
     x, y, z = (rng.dirichlet(np.ones(size)) for size in (4, 2, 3))
-    run = learn(Game.symmetric(matrix), "replicator", start=x, steps=50)
+    run = learn(Game.symmetric(matrix), "replicator", start=x, steps=50, time_step=0.1)
     expected = nashpy.Game(matrix).replicator_dynamics(y0=x, timepoints=run.times)
     assert run.plays[0] == pytest.approx(expected, abs=1e-6)
-    run = learn(Game([row, column]), "replicator", start=[y, z], steps=50)
+    run = learn(Game([row, column]), "replicator", start=[y, z], steps=50, time_step=0.1)
     expected = nashpy.Game(row, column).asymmetric_replicator_dynamics(y, z, run.times)
     assert np.hstack(run.plays) == pytest.approx(np.hstack(expected), abs=1e-6)
 

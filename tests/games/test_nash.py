@@ -63,5 +63,7 @@ def test_symmetric_equilibria_of_games_full_of_ties(seed):
 def test_large_games_are_refused():
     with pytest.raises(InputError, match="limit"):
         bimatrix_equilibria(Game.symmetric(np.eye(30)))
+    with pytest.raises(InputError, match="up to 100"):
+        bimatrix_equilibria(Game(np.zeros((2, 2, 101))))
     with pytest.raises(InputError, match="up to 16"):
         symmetric_equilibria(np.eye(17))

@@ -35,7 +35,7 @@ def command(
     order: Order = None,
     population: Annotated[int | None, Option(help="Imitators; 100 by default.")] = None,
     populations: Annotated[int | None, Option(help="Replicator: 1, or one per player.")] = None,
-    time_step: Annotated[float | None, Option(help="Replicator: time per step, 0.1.")] = None,
+    time_step: Annotated[float | None, Option(help="Replicator: time per step.")] = None,
     records: Annotated[int, Option(help="The most states to keep of each run.")] = 1001,
     tolerance: Annotated[float | None, Option(help="Distance that counts as converged.")] = None,
     case: Annotated[str | None, Option("--case", metavar="CASE", help=_CASE_HELP)] = None,
