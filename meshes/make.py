@@ -43,8 +43,8 @@ def ready_meshes() -> dict[str, Mesh]:
         "quadrant-uniform.vtu": boxes(48),
         "quadrant-graded.vtu": boxes(48, grading=8),
         **{f"quadrant-triangles-{cells}.vtu": triangles(cells) for cells in (16, 32, 64)},
-        "octant-uniform.vtu": boxes(16, 3),
-        "octant-graded.vtu": boxes(16, 3, grading=3),
+        "octant-uniform.vtu": boxes(20, 3),
+        "octant-graded.vtu": boxes(20, 3, grading=3),
         "octant-tetrahedra.vtu": tetrahedra(12),
     }
 

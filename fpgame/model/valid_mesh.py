@@ -10,7 +10,7 @@ from fpgame.common import Floats, Ints, read_only
 from fpgame.errors import InputError
 from fpgame.model.mesh import Mesh, area_vectors, equal_sets
 
-MAX_MESH_CELLS = 5_000_000
+MAX_MESH_CELLS = 4_000_000
 ROUND_OFF = 1e-10
 """Coordinates that differ by less than this share of the largest one count as equal."""
 

@@ -46,7 +46,7 @@ def test_it_refuses_a_time_past_the_end_and_a_start_without_a_density():
 @pytest.mark.parametrize("name", ["residuals", "fading", "wide", "three-cycle", "mixed-long"])
 def test_the_fitted_grid_holds_the_density_that_has_the_moments(name):
     """The moments come from forward quadrature, which uses neither the Jacobian nor the grid."""
-    solution = by_characteristics(name, {"time.snapshots": 3})
+    solution = by_characteristics(name, {"time.snapshots": 2})
     end = solution.snapshot(-1)
     mean, variance = strategy_moments(end.stimuli, end.mass)
     assert solution.resolved.all()

@@ -194,8 +194,9 @@ def test_the_command_writes_every_file_for_schemes_side_by_side(cli, tmp_path):
 
 def test_a_scheme_that_goes_negative_or_stops_is_reported_and_the_others_go_on(cli):
     meshes = [f"--meshes={READY}/quadrant-triangles-{size}.vtu" for size in (16, 32)]
-    options = ["--schemes", "van-leer,upwind", "--set", "solver.edge_tolerance=1e-8"]
-    outcome = cli("refine", READY / "quadrant.toml", *meshes, *options, "--set", "time.end=0.3")
+    options = ["--schemes", "van-leer,upwind", "--set", "time.end=0.15"]
+    outward = ["--set", "learning.memory_decay=0", "--set", "initial.center=[2.6, 2]"]
+    outcome = cli("refine", READY / "quadrant.toml", *meshes, *options, *outward)
     assert outcome.status == 1
     assert "van-leer at 2048 cells went negative" in outcome.stdout
     assert "least density" in outcome.stdout
