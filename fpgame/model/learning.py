@@ -26,11 +26,6 @@ class Learning(Section):
         residuals = np.array(self.residuals)
         return drift(stimuli, strategies(stimuli), payoffs, self.memory_decay, residuals)
 
-    def divergence(self, stimuli: Floats, payoffs: Floats) -> Floats:
-        """div u. Along a characteristic the logarithm of the density falls at this rate."""
-        spreading = (payoffs * (1 - strategies(stimuli))).sum(axis=-1) / stimuli.sum(axis=-1)
-        return np.asarray(spreading - stimuli.shape[-1] * self.memory_decay)
-
 
 def strategies(stimuli: Floats) -> Floats:
     """The mixed strategies λ = s/S of `stimuli[..., action]`."""
@@ -53,6 +48,11 @@ def drift(
 ) -> Value:
     """uᵢ = λᵢ (A m)ᵢ + μ (rᵢ − sᵢ)."""
     return strategy * payoff + memory_decay * (residual - stimulus)
+
+
+def drift_slope(strategy: Value, payoff: Value, total: Value, memory_decay: float) -> Value:
+    """∂uᵢ/∂sᵢ. Along a characteristic the logarithm of the density falls by their sum, div u."""
+    return payoff * (1 - strategy) / total - memory_decay
 
 
 def diffusion(

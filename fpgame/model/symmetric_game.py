@@ -55,7 +55,11 @@ def to_symmetric_game(value: Any) -> SymmetricGame:
     table = dict(value)
     if (source := table.pop("name", None)) is not None:
         game = source if isinstance(source, Game) else named_game(str(source))
-        if not game.is_symmetric:
+        if game.players != 2 or not game.is_symmetric:
             raise InputError("a population needs a symmetric two-player game; `learn` takes any")
-        table = {"payoffs": game.payoffs[0], "actions": game.actions[0]} | table
+        is_named = game.actions != Game(game.payoffs).actions
+        table = {
+            "payoffs": game.payoffs[0],
+            "actions": game.actions[0] if is_named else None,
+        } | table
     return SymmetricGame(**table)

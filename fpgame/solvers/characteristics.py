@@ -10,7 +10,7 @@ from fpgame.common import Floats, Progress, silent
 from fpgame.errors import InputError, RunError
 from fpgame.model.case import Case
 from fpgame.model.initial import InitialDensity
-from fpgame.model.learning import drift, strategies, strategy_moments
+from fpgame.model.learning import drift, drift_slope, strategy_moments
 from fpgame.model.series import CloudSeries
 from fpgame.model.solution import Solution
 
@@ -23,7 +23,7 @@ SCRAMBLES, SOBOL_NODES = 16, 512
 STUDENT_BOUND = 5.0
 """In standard errors. With 16 scrambles, an error exceeds it about once in 6000 times."""
 TRACERS = 4096
-LOG_RANGE = 600.0
+LOG_RANGE, TINY = 600.0, 1e-307
 MAX_CLOUD_VALUES = 250_000_000
 MAX_MEMORY_SPANS = 1e6
 """Of μ × end. Explicit steps cannot be much longer than 1/μ, even once nothing moves."""
@@ -51,9 +51,10 @@ class Flow:
     """
 
     def __init__(self, case: Case, nodes: Floats, weights: Floats, tolerance: float) -> None:
-        self._learning, self._payoffs = case.learning, case.payoffs
+        self._memory_decay, self._payoffs = case.learning.memory_decay, case.payoffs
         self._residuals, self._unit = case.residuals, case.time_scale
-        self._weights, self._tolerance = weights, tolerance
+        self._weights, self._tolerance = weights[:, None, :], tolerance
+        self._ones = np.ones(case.action_count)
         lifted = self._residuals * (case.learning.memory_decay > 0)
         self._shift = np.minimum(lifted, nodes.sum(axis=-1, keepdims=True))
         self._start = nodes + self._shift
@@ -90,13 +91,14 @@ class Flow:
         return np.asarray(self._start * np.exp(np.maximum(logs, -LOG_RANGE)))
 
     def _rates(self, time: float, state: Floats) -> Floats:
-        shifted = self._shifted(state)
+        decay, shifted = self._memory_decay, self._shifted(state)
         stimuli = shifted - self._shift
-        played = strategies(stimuli)
-        payoffs = self._weights[:, None, :] @ played @ self._payoffs.T
-        velocity = drift(stimuli, played, payoffs, self._learning.memory_decay, self._residuals)
-        growth = velocity / np.maximum(shifted, np.finfo(float).tiny)
-        return self._unit * np.append(growth, self._learning.divergence(stimuli, payoffs))
+        totals = (stimuli @ self._ones)[..., None]
+        played = stimuli / totals
+        payoffs = self._weights @ played @ self._payoffs.T
+        growth = drift(stimuli, played, payoffs, decay, self._residuals) / (shifted + TINY)
+        divergence = drift_slope(played, payoffs, totals, decay) @ self._ones
+        return self._unit * np.concatenate((growth, divergence), axis=None)
 
 
 def check_duration(case: Case) -> None:

@@ -8,7 +8,7 @@ from fpgame.compiled import compiled
 from fpgame.errors import InputError
 from fpgame.model.case import Case
 from fpgame.model.initial import InitialDensity
-from fpgame.model.learning import drift
+from fpgame.model.learning import drift, drift_slope
 from fpgame.solvers.characteristics import moments
 
 DEGREE = 9
@@ -19,7 +19,7 @@ BATCH = 128
 Law = tuple[Floats, Floats, float, Floats]
 """The ends of the pieces of A m(t), its `[piece, falling power, action]`, μ and r."""
 
-_drift = compiled(drift)
+_drift, _drift_slope = compiled(drift), compiled(drift_slope)
 _TABLEAU = np.vstack([DOP853.A, DOP853.B]), np.append(DOP853.C, 1), np.array([DOP853.E5, DOP853.E3])
 
 
@@ -153,17 +153,16 @@ def _rates(state: Floats, time: float, law: Law, out: Floats) -> None:
     knots, powers, decay, residuals = law
     piece = min(max(int(np.searchsorted(knots, time)), 1), len(powers)) - 1
     within = 2 * (time - knots[piece]) / (knots[piece + 1] - knots[piece]) - 1
-    shares = np.zeros(state.shape[1])
+    totals = np.zeros(state.shape[1])
     for k in range(len(residuals)):
-        for point in range(len(shares)):
-            shares[point] += abs(state[k, point])
-    for point in range(len(shares)):
-        shares[point], out[-1, point] = 1 / shares[point], -decay * len(residuals)
+        for point in range(len(totals)):
+            totals[point] += abs(state[k, point])
+    out[-1] = 0
     for k, residual in enumerate(residuals):
         payoff = 0.0
         for power in range(DEGREE + 1):
             payoff = payoff * within + powers[piece, power, k]
-        for point in range(len(shares)):
-            strategy = state[k, point] * shares[point]
+        for point in range(len(totals)):
+            strategy = state[k, point] / totals[point]
             out[k, point] = _drift(state[k, point], strategy, payoff, decay, residual)
-            out[-1, point] += payoff * (1 - strategy) * shares[point]
+            out[-1, point] += _drift_slope(strategy, payoff, totals[point], decay)
