@@ -56,8 +56,9 @@ def comparison_figure(
         distances.set_yscale("log")
     for axes in figure.axes:
         axes.set_xlabel("equation time t")
-        if case.time.spacing == "log" and len(times) > 1:
-            axes.set_xscale("symlog", linthresh=times[1])
+        if case.time.spacing == "log" and len(times) > 2:
+            axes.set_xscale("log", nonpositive="mask")
+            axes.set_xlim(times[1] / 1.2, times[-1] * 1.2)
     legend.append(Line2D([], [], color="0.2", marker="o", ls="", ms=3, label="agents, 95% band"))
     legend += [Line2D([], [], color="0.2", ls=LINES[name], label=name) for name in equations]
     legend.append(Line2D([], [], color="0.2", ls=":", label="sampling floor"))

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 REPLICATES = 8
 """For a case with one replicate, since a confidence band needs several."""
+CELLS_FOR_THREE_ACTIONS = 32
+"""Unless the case asks for diffusion or sets its cells: the next finer grid takes minutes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +101,8 @@ def compare(case: Case, progress: Progress = silent) -> Comparison:
     played = case.using("agents").replace({"agents.replicates": replicates})
     times = laws.observed_times(played)
     predictions, note = {"first-order": laws.first_order(case, times)}, None
+    if case.action_count == 3 and not (case.solver.diffusion or case.solver.cells):
+        case = case.replace({"solver.cells": CELLS_FOR_THREE_ACTIONS})
     try:
         predictions["diffusion"] = laws.with_diffusion(case, times, laws.part_of(progress, 0, 0.5))
     except (InputError, RunError) as error:

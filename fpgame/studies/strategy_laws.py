@@ -1,9 +1,11 @@
 """How strategies are distributed among agents and under each equation, in one form.
 
-Each action's λ is kept as its quantiles at evenly spaced probabilities. The Wasserstein-1 distance
-of two distributions is then the mean gap between their quantiles.
+Each action's λ is kept as `quantiles`: its mean in each of 1024 equal, ranked shares of the
+population, so that rare extremes still count. The Wasserstein-1 distance of two distributions is
+then the mean gap between their quantiles.
 """
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +20,10 @@ from fpgame.solvers.agents.population import schedule
 from fpgame.solvers.characteristics import carry_cloud, moments
 from fpgame.solvers.dispatch import solve
 
-PROBABILITIES = (np.arange(1024) + 0.5) / 1024
+SHARES = 1024
 MAX_QUANTILES = 100_000_000
-"""Replicates times snapshots times actions times 1024."""
-TRACERS, TRACER_VALUES = 2**15, 2**25
+"""Replicates times snapshots times actions times `SHARES`."""
+FEWEST_TRACERS, MOST_TRACERS, TRACER_VALUES = 2**11, 2**15, 2**25
 CONFIDENCE = 0.95
 
 
@@ -81,7 +83,7 @@ def half_width(replicates: Floats) -> Floats:
 def observed_times(case: Case) -> Floats:
     """The times that `observe` will reach. It refuses a case that is too large."""
     times = schedule(case)[1]
-    most = MAX_QUANTILES // (case.action_count * len(PROBABILITIES))
+    most = MAX_QUANTILES // (case.action_count * SHARES)
     if case.agents.replicates * len(times) > most:
         raise InputError(f"replicates times snapshots must be at most {most:,}; lower one of them")
     return times
@@ -90,13 +92,13 @@ def observed_times(case: Case) -> Floats:
 def observe(case: Case, progress: Progress, *, density: bool) -> Observation:
     """Run the agents, and take quantiles over all N of each replicate."""
     shape = case.agents.replicates, len(observed_times(case)), case.action_count
-    quantiles = np.empty((*shape, len(PROBABILITIES)))
-    ranks = (PROBABILITIES * case.agents.count).astype(int)
+    quantiles = np.empty((*shape, SHARES))
 
     def watch(replicate: int, snapshot: int, stimuli: Floats) -> None:
         totals = np.einsum("ij->i", stimuli)
         for action, stimulus in enumerate(stimuli.T):
-            quantiles[replicate, snapshot, action] = np.sort(stimulus / totals)[ranks]
+            ranked = np.sort(stimulus / totals)
+            quantiles[replicate, snapshot, action] = _share_means(ranked, 1 / len(ranked))
 
     return Observation(simulate(case, progress, density=density, watch=watch), quantiles)
 
@@ -104,8 +106,10 @@ def observe(case: Case, progress: Progress, *, density: bool) -> Observation:
 def first_order(case: Case, times: Floats) -> Prediction:
     """The first-order equation along its characteristics, which need no grid."""
     found = moments(case, times)
-    affordable = TRACER_VALUES // (len(times) * case.action_count)
-    cloud = carry_cloud(case, times, min(TRACERS, 2 ** (affordable.bit_length() - 1)))
+    # Evenly scattered tracers show a distribution far better than as many random agents.
+    wanted = min(max(case.agents.count, FEWEST_TRACERS), MOST_TRACERS)
+    tracers = min(wanted, TRACER_VALUES // (len(times) * case.action_count))
+    cloud = carry_cloud(case, times, 2 ** (tracers.bit_length() - 1))
     quantiles = np.array([_quantiles(stimuli, cloud.weights) for stimuli in cloud.stimuli])
     return Prediction(found.mean, found.variance, quantiles, found.error)
 
@@ -126,7 +130,7 @@ def why_no_diffusion(error: Exception) -> str:
     """The cause of a refusal or a stop, without advice on settings that the user never made."""
     if isinstance(error, InputError) and error.key == "solver.diffusion":
         return f"the equation with diffusion {error.problem.removesuffix(', or turn it off')}"
-    return f"the equation with diffusion stopped: {str(error).partition('. Use ')[0]}"
+    return f"the equation with diffusion stopped: {re.split('[.;] ', str(error))[0]}"
 
 
 def part_of(progress: Progress, start: float, end: float) -> Progress:
@@ -135,7 +139,15 @@ def part_of(progress: Progress, start: float, end: float) -> Progress:
 
 
 def _quantiles(stimuli: Floats, weights: Floats) -> Floats:
-    played, masses = np.abs(strategies(stimuli)), weights.clip(min=0)
-    return np.asarray(
-        np.quantile(played, PROBABILITIES, axis=0, weights=masses, method="inverted_cdf").T
-    )
+    played, masses = np.abs(strategies(stimuli)).T, weights.clip(min=0)
+    orders = zip(played, played.argsort(), strict=True)
+    return np.array([_share_means(each[order], masses[order]) for each, order in orders])
+
+
+def _share_means(ranked: Floats, masses: Floats | float) -> Floats:
+    middle = ranked[len(ranked) // 2]  # Sums of the gaps from it keep their digits.
+    below, integral = np.zeros((2, len(ranked) + 1))
+    np.cumsum(np.broadcast_to(masses, len(ranked)), out=below[1:])
+    np.cumsum(masses * (ranked - middle), out=integral[1:])
+    at_edges = np.interp(np.linspace(0, below[-1], SHARES + 1), below, integral)
+    return np.asarray(middle + np.diff(at_edges) * SHARES / below[-1])

@@ -66,13 +66,20 @@ def test_the_distance_is_scipys():
     assert distance == pytest.approx(wasserstein_distance(played[0], played[1]), rel=0.03)
 
 
+def test_one_stray_agent_counts_in_the_distance():
+    stimuli = [[0, 1]] * 4999 + [[1, 0]]
+    changes = {"initial": {"shape": "samples", "stimuli": stimuli}, "agents.replicates": 2}
+    case = load_case("fading", SMALL | changes | {"agents.count": 5000, "time.end": 0.1})
+    assert laws.observe(case, silent, density=False).distances(0.0)[0, 0, 0] == pytest.approx(2e-4)
+
+
 @pytest.mark.parametrize(
     ("name", "changes", "cause"),
     [
         ("residuals", {"agents.matching": "rounds"}, "pairs"),
         ("residuals", {"initial.shape": "point"}, "initial density"),
         ("six-actions", {"time.end": 0.5, "initial.shape": "point"}, "two or three actions"),
-        ("fading", {"solver.cells": 32}, "absorbs"),
+        ("fading", {"solver.cells": 16}, "mass has collected"),
     ],
 )
 def test_a_missing_diffusion_equation_is_explained(name, changes, cause):
@@ -83,7 +90,7 @@ def test_a_missing_diffusion_equation_is_explained(name, changes, cause):
 
 def test_diffusion_that_the_case_asks_for_is_never_dropped():
     with pytest.raises(RunError, match="absorbs"):
-        compare(load_case("fading", SMALL | {"solver.cells": 32, "solver.diffusion": True}))
+        compare(load_case("fading", SMALL | {"solver.cells": 16, "solver.diffusion": True}))
 
 
 def test_equations_are_taken_where_whole_rounds_end():

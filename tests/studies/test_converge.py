@@ -43,7 +43,7 @@ def test_a_small_study_sees_the_gain_of_diffusion_but_quotes_no_order(study):
 
 
 def test_the_diffusion_equation_is_of_second_order():
-    case = load_case("residuals", {"time.end": 2, "solver.cells": 64})
+    case = load_case("residuals", {"time.end": 2, "solver.cells": 48})
     study = converge(case, [0.1, 0.05], [100_000], replicates=[12, 40])
     assert study.diffusion_order == pytest.approx(2, abs=0.4)
 

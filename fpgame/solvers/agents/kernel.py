@@ -72,15 +72,15 @@ def _choose(stimuli: Floats, agent: np.uint64, size: np.uint64, fraction: float)
 
 
 @compiled
-def _prevent_underflow(stimuli: Floats, agent: np.uint64, size: np.uint64) -> None:
+def _prevent_underflow(stimuli: Floats, agent: np.uint64, actions: tuple[int, ...] | Ints) -> None:
     total = 0.0
-    for action in range(size):
-        total += stimuli[agent + action]
-    for action in range(size):
-        value = stimuli[agent + action]
-        if total < FADED:
-            value *= REVIVED / total
-        stimuli[agent + action] = value * (value >= NEGLIGIBLE)
+    for action in range(len(actions)):
+        total += stimuli[agent + U64(action)]
+    if total < FADED:
+        for action in range(len(actions)):
+            stimuli[agent + U64(action)] *= REVIVED / total
+    for action in range(len(actions)):
+        stimuli[agent + U64(action)] *= stimuli[agent + U64(action)] >= NEGLIGIBLE
 
 
 @compiled
@@ -104,8 +104,8 @@ def _play(stimuli: Floats, rule: Rule, players: Players, words: Words) -> None:
             stimuli[first + k] = kept * stimuli[first + k] + gains[first_gains + k]
             stimuli[second + k] = kept * stimuli[second + k] + gains[second_gains + k]
         if can_fade:
-            _prevent_underflow(stimuli, first, size)
-            _prevent_underflow(stimuli, second, size)
+            _prevent_underflow(stimuli, first, actions)
+            _prevent_underflow(stimuli, second, actions)
 
 
 @compiled

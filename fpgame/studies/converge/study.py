@@ -97,7 +97,8 @@ def converge(
         raise InputError(f"must lie between {SMALLEST_RATIO} and {LARGEST_RATIO}", "ratio")
     rungs = levels(case, kind, steps, counts, replicates)
     ends = [float(laws.observed_times(rung)[-1]) for rung in rungs]
-    exact = {end: laws.first_order(case, np.array([end])) for end in set(ends)}
+    largest = max(rungs, key=lambda rung: rung.agents.count)
+    exact = {end: laws.first_order(largest, np.array([end])) for end in set(ends)}
     share = 0.3 * diffusion
     if diffusion:
         diffused, why_not = _with_diffusion(rungs, ends, laws.part_of(progress, 0, share))
