@@ -42,12 +42,16 @@ from .model.settings import Time as Time
 from .model.solution import Snapshot as Snapshot
 from .model.solution import Solution as Solution
 from .plots.overview import overview as overview
+from .plots.rules import plot_branches as plot_branches
+from .plots.rules import plot_learning as plot_learning
 from .plots.sweep import plot_sweep as plot_sweep
+from .solvers.agents import simulate as simulate
 from .solvers.dispatch import solve as solve
 from .solvers.dispatch import stationary as stationary
 from .solvers.exact_density import ExactDensity as ExactDensity
 from .studies.compare import compare as compare
 from .studies.converge import converge as converge
+from .studies.converge.report import write_convergence as write_convergence
 from .studies.equilibria import equilibria as equilibria
 from .studies.equilibria_diagram import bifurcation_diagram as bifurcation_diagram
 from .studies.refine import grid_convergence as grid_convergence

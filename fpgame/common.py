@@ -18,6 +18,11 @@ def silent(fraction: float) -> None:
     """The `Progress` that shows nothing."""
 
 
+def part_of(progress: Progress, start: float, end: float) -> Progress:
+    """The progress of a stage that takes the whole from `start` to `end`."""
+    return lambda fraction: progress(start + (end - start) * fraction)
+
+
 def read_only(values: ArrayLike) -> Floats:
     """Copy `values` into an array that nobody can change."""
     array = np.array(values, dtype=np.float64, order="C")

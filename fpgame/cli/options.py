@@ -1,13 +1,16 @@
 """The arguments and options that commands share."""
 
 import tomllib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 import typer
 
 from fpgame.errors import InputError
+
+T = TypeVar("T")
+Listed = list[str] | None
 
 CaseArgument = Annotated[
     str, typer.Argument(metavar="CASE", help="A case file, or the name of a built-in example.")
@@ -29,6 +32,25 @@ Gif = Annotated[bool, typer.Option("--gif", help="Also write the animation densi
 def result_folder(out: Path | None, case: str, command: str) -> Path:
     """The folder that `--out` names, or else results/<case>/<command>."""
     return out or Path("results", Path(case).stem, command)
+
+
+def parse_list(texts: Listed, parse: Callable[[str], T], option: str) -> list[T] | None:
+    """The values of an option that may be repeated, or given once with commas."""
+    if not texts:
+        return None
+    words = [word.strip() for word in ",".join(texts).split(",")]
+    try:
+        return [parse(_whole(word) if parse is int else word) for word in words]
+    except InputError:
+        raise
+    except ValueError:
+        kind = "whole numbers" if parse is int else "numbers"
+        raise InputError(f"expected {kind} between commas, not {texts[-1]!r}", option) from None
+
+
+def _whole(word: str) -> str:
+    """Let a count be written as 1e5."""
+    return str(int(float(word))) if float(word).is_integer() else word
 
 
 def parse_overrides(assignments: Iterable[str] | None) -> dict[str, object]:

@@ -48,7 +48,8 @@ class Solution:
     """For agents, m of each run, `[replicate, time, action]`."""
     replicate_variances: Floats | None = None
     mean_standard_error: Floats | None = None
-    """For agents, the sampling error of `mean_strategy`."""
+    """For agents, the sampling error of `mean_strategy`. One replicate gives only that of
+    independent agents, without the feedback through m."""
     variance_standard_error: Floats | None = None
     steps: int = 0
     """The time steps taken, or the games played in each run of the agents."""

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.integrate import DOP853
 
-from fpgame.common import Floats, Progress, silent
+from fpgame.common import Floats, Progress, part_of, silent
 from fpgame.errors import InputError, RunError
 from fpgame.model.case import Case
 from fpgame.model.initial import InitialDensity
@@ -191,7 +191,7 @@ def solve_by_characteristics(
     found = moments(case, times)
     if gridded and cloud:
         grid, resolved = fitted_grid(
-            case, cells, cloud, found.step_times, lambda done: progress(0.4 + 0.6 * done)
+            case, cells, cloud, found.step_times, part_of(progress, 0.4, 1)
         )
     progress(1.0)
     return Solution(

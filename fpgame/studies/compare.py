@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fpgame.common import Floats, Progress, silent
+from fpgame.common import Floats, Progress, part_of, silent
 from fpgame.errors import InputError, RunError
 from fpgame.io.table import Table
 from fpgame.model.case import Case
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 
 REPLICATES = 8
 """For a case with one replicate, since a confidence band needs several."""
-CELLS_FOR_THREE_ACTIONS = 32
-"""Unless the case asks for diffusion or sets its cells: the next finer grid takes minutes."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,15 +99,13 @@ def compare(case: Case, progress: Progress = silent) -> Comparison:
     played = case.using("agents").replace({"agents.replicates": replicates})
     times = laws.observed_times(played)
     predictions, note = {"first-order": laws.first_order(case, times)}, None
-    if case.action_count == 3 and not (case.solver.diffusion or case.solver.cells):
-        case = case.replace({"solver.cells": CELLS_FOR_THREE_ACTIONS})
     try:
-        predictions["diffusion"] = laws.with_diffusion(case, times, laws.part_of(progress, 0, 0.5))
+        predictions["diffusion"] = laws.with_diffusion(case, times, part_of(progress, 0, 0.5))
     except (InputError, RunError) as error:
         if case.solver.diffusion:
             raise
         note = laws.why_no_diffusion(error)
-    seen = laws.observe(played, laws.part_of(progress, 0.5, 1), density=True)
+    seen = laws.observe(played, part_of(progress, 0.5, 1), density=True)
     equations = {
         name: Compared(
             each.mean_strategy,

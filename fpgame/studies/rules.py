@@ -9,7 +9,7 @@ from fpgame.classical.branch import Branch
 from fpgame.classical.learning import learn_batch
 from fpgame.classical.logit import UPDATES
 from fpgame.classical.trajectory import Trajectory
-from fpgame.common import Progress, silent
+from fpgame.common import Progress, part_of, silent
 from fpgame.games.game import Game
 from fpgame.io.table import Table
 from fpgame.model.case import Case
@@ -27,7 +27,7 @@ def learn_beside_population(
     """Solve `case`, and run the rules in its game; by default from the population's m(0)."""
     from fpgame.solvers.dispatch import solve
 
-    solution = solve(case, lambda fraction: progress(fraction / 2), density=False)
+    solution = solve(case, part_of(progress, 0, 0.5), density=False)
     if options.get("start") is None and options.get("priors") is None:
         options["start"] = solution.mean_strategy[0]
     trajectories = learn_batch(

@@ -133,11 +133,6 @@ def why_no_diffusion(error: Exception) -> str:
     return f"the equation with diffusion stopped: {re.split('[.;] ', str(error))[0]}"
 
 
-def part_of(progress: Progress, start: float, end: float) -> Progress:
-    """The progress of a stage that takes the whole from `start` to `end`."""
-    return lambda fraction: progress(start + (end - start) * fraction)
-
-
 def _quantiles(stimuli: Floats, weights: Floats) -> Floats:
     played, masses = np.abs(strategies(stimuli)).T, weights.clip(min=0)
     orders = zip(played, played.argsort(), strict=True)

@@ -1,39 +1,40 @@
 """`fpgame converge`."""
 
 from dataclasses import asdict
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from fpgame.cli.options import (
     CaseArgument,
     Json,
+    Listed,
     Out,
     Set,
+    parse_list,
     parse_overrides,
-    parse_value,
     result_folder,
 )
 from fpgame.cli.terminal import print_json, progress_bar, show
-from fpgame.io.folder import output_folder
+from fpgame.io.folder import check_folder
 
 
 def command(
     source: CaseArgument,
     steps: Annotated[
-        str | None,
+        Listed,
         typer.Option(
             metavar="H1,H2,...", help="Learning steps; by default the case's, halved twice."
         ),
     ] = None,
     counts: Annotated[
-        str | None,
+        Listed,
         typer.Option(
             metavar="N1,N2,...", help="Agents on each level; by default up to agents.count."
         ),
     ] = None,
     replicates: Annotated[
-        str | None, typer.Option(metavar="R|R1,R2,...", help="Runs on each level.")
+        Listed, typer.Option(metavar="R|R1,R2,...", help="Runs on each level.")
     ] = None,
     ladder: Annotated[
         str, typer.Option(metavar="step|count", help="Refine h, or raise N at fixed h.")
@@ -52,20 +53,19 @@ def command(
 
     case = load_case(source, parse_overrides(overrides))
     folder = result_folder(out, source, "converge")
-    # Claimed before the long run, so that a clash with a user's file shows at once.
-    with output_folder(folder, report.FILES):
-        with progress_bar("converging") as progress:
-            study = converge(
-                case,
-                _values(steps, "--steps"),
-                _values(counts, "--counts"),
-                replicates=_values(replicates, "--replicates"),
-                ladder=ladder,
-                ratio=ratio,
-                diffusion=diffusion,
-                progress=progress,
-            )
-        report.write_convergence(study, folder)
+    check_folder(folder, report.FILES)
+    with progress_bar("converging") as progress:
+        study = converge(
+            case,
+            parse_list(steps, float, "--steps"),
+            parse_list(counts, int, "--counts"),
+            replicates=parse_list(replicates, int, "--replicates"),
+            ladder=ladder,
+            ratio=ratio,
+            diffusion=diffusion,
+            progress=progress,
+        )
+    report.write_convergence(study, folder)
     if not as_json:
         for table in report.tables(study):
             show(table, "")
@@ -84,8 +84,3 @@ def command(
             "folder": folder,
         }
     )
-
-
-def _values(text: str | None, option: str) -> list[Any] | None:
-    """The case checks each value when it becomes a level's setting."""
-    return None if text is None else [parse_value(word.strip(), option) for word in text.split(",")]

@@ -1,17 +1,22 @@
 """`fpgame refine`."""
 
-from collections.abc import Callable
 from dataclasses import asdict
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
-from fpgame.cli.options import CaseArgument, Json, Out, Set, parse_overrides, result_folder
+from fpgame.cli.options import (
+    CaseArgument,
+    Json,
+    Listed,
+    Out,
+    Set,
+    parse_list,
+    parse_overrides,
+    result_folder,
+)
 from fpgame.cli.terminal import print_json, progress_bar, show
-from fpgame.errors import InputError, RunError
-
-T = TypeVar("T")
-Listed = list[str] | None
+from fpgame.errors import RunError
 
 
 def command(
@@ -37,24 +42,23 @@ def command(
 ) -> None:
     """Measure the errors and orders of finite volumes on ever finer levels."""
     from fpgame.io.case_file import load_case
-    from fpgame.io.folder import output_folder
+    from fpgame.io.folder import check_folder
     from fpgame.io.mesh_file import load_mesh
     from fpgame.studies.refine import refine, report
 
     case = load_case(source, parse_overrides(overrides))
     folder = result_folder(out, source, "refine")
-    # Claimed before the long run, so that a clash with a user's file shows at once.
-    with output_folder(folder, report.FILES):
-        with progress_bar("refining") as progress:
-            study = refine(
-                case,
-                _parsed(cells, int, "--cells"),
-                meshes=_parsed(meshes, load_mesh, "--meshes"),
-                time_steps=_parsed(time_steps, float, "--time-steps"),
-                schemes=_parsed(schemes, str, "--schemes"),
-                progress=progress,
-            )
-        report.write_refinement(study, folder)
+    check_folder(folder, report.FILES)
+    with progress_bar("refining") as progress:
+        study = refine(
+            case,
+            parse_list(cells, int, "--cells"),
+            meshes=parse_list(meshes, load_mesh, "--meshes"),
+            time_steps=parse_list(time_steps, float, "--time-steps"),
+            schemes=parse_list(schemes, str, "--schemes"),
+            progress=progress,
+        )
+    report.write_refinement(study, folder)
     levels = report.records(study)
     if as_json:
         schemes_found = {
@@ -83,15 +87,3 @@ def command(
         show(*report.remarks(study), f"files  {folder} ({', '.join(report.FILES)})")
     if failed := sum(bool(level["failure"]) for level in levels):
         raise RunError(f"{failed} of {len(levels)} runs stopped; the remarks say why")
-
-
-def _parsed(texts: Listed, parse: Callable[[str], T], option: str) -> list[T] | None:
-    if not texts:
-        return None
-    try:
-        return [parse(word.strip()) for word in ",".join(texts).split(",")]
-    except InputError:
-        raise
-    except ValueError:
-        kind = "whole numbers" if parse is int else "numbers"
-        raise InputError(f"expected {kind} between commas, not {texts[-1]!r}", option) from None

@@ -1,7 +1,7 @@
 """Method `fipy` as users get it: every run is checked, and a default grid is refined as needed."""
 
-from collections.abc import Callable
 from dataclasses import replace
+from itertools import count
 
 import numpy as np
 
@@ -10,16 +10,19 @@ from fpgame.errors import RunError
 from fpgame.model.case import Case
 from fpgame.model.series import GridSeries
 from fpgame.model.solution import Solution
-from fpgame.solvers import characteristics
+from fpgame.solvers.characteristics import Moments, moments
 from fpgame.solvers.finite_volume.march import check_size, is_fixed, march
 
 DEFAULT_CELLS = {2: (64, 128, 256), 3: (32, 64)}
 """By the number of actions: the cells along each axis that are tried in turn."""
+DIFFUSION_CELLS = {2: (64, 96, 128), 3: (32, 48)}
+"""Closer together, since the cost grows as the fourth or fifth power of the cells."""
 MEAN_TOLERANCE = 2e-4
 """A default grid must get m right to this, and λ's standard deviation to this plus 2%."""
 SPREAD_TOLERANCE = 0.02
-DIFFUSION_ALLOWANCE = 3
-"""The equation with diffusion is itself off by O(h²), so its grid may err this much more."""
+DIFFUSION_TOLERANCE = 0.1
+"""The equation with diffusion is itself off by about this share of what that term changes, so its
+grid may err by as much more."""
 MOST_SMEARING = 2.0
 """A density that takes up this many times its true volume is not resolved."""
 MOST_SHIFT = 0.25
@@ -36,15 +39,17 @@ class GridTooCoarse(RunError):
 def solve_on_grid(case: Case, progress: Progress = silent) -> Solution:
     """Solve by finite volumes, and estimate the error by an independent run."""
     solver = case.solver
-    ladder = (solver.cells,) if solver.cells else DEFAULT_CELLS[case.action_count]
+    defaults = (DIFFUSION_CELLS if solver.diffusion else DEFAULT_CELLS)[case.action_count]
+    ladder = (solver.cells,) if solver.cells else defaults
     check_size(case, ladder[0])
     is_automatic = not solver.cells and solver.scheme == "muscl" and not is_fixed(case)
-    if solver.diffusion:
-        run = _checked_by_coarsening(case, progress)
-    else:
-        run = _checked_by_characteristics(case, progress, is_automatic)
+    first_order = moments(case, case.times, tolerance=MEAN_TOLERANCE / 20)
     for cells in ladder:
-        solution, excess = run(cells)
+        if solver.diffusion:
+            solution, excess = _checked_by_coarsening(case, cells, first_order, progress)
+        else:
+            watch = _within_budget(case, cells, first_order, progress) if is_automatic else progress
+            solution, excess = _checked_by_characteristics(march(case, cells, watch), first_order)
         if excess <= 1 or not is_automatic:
             return solution
         if not excess <= (ladder[-1] / cells) ** 2.5:
@@ -60,53 +65,50 @@ def _other_ways(case: Case) -> str:
     return f'use solver.method = "{method}", or set solver.cells to take a grid as it is'
 
 
-def _checked_by_characteristics(
-    case: Case, progress: Progress, is_automatic: bool
-) -> Callable[[int], Checked]:
-    exact = characteristics.moments(case, case.times, tolerance=MEAN_TOLERANCE / 20)
-    bounded_steps = case.time.end / (case.solver.time_step or np.inf)
-    usual_steps = len(exact.step_times) + len(case.times) + bounded_steps
+def _within_budget(case: Case, cells: int, exact: Moments, progress: Progress) -> Progress:
+    """A `Progress`, called once a step, that stops a run which needs far too many steps."""
+    bounded = case.time.end / (case.solver.time_step or np.inf)
+    budget, steps = cells * (len(exact.step_times) + len(case.times) + bounded), count()
 
-    def run(cells: int) -> Checked:
-        steps = 0
+    def watch(fraction: float) -> None:
+        if next(steps) > budget:
+            raise GridTooCoarse(f"the grid cannot follow this density; {_other_ways(case)}")
+        progress(fraction)
 
-        def watch(fraction: float) -> None:
-            nonlocal steps
-            steps += 1
-            if is_automatic and steps > cells * usual_steps:
-                raise GridTooCoarse(f"the grid cannot follow this density; {_other_ways(case)}")
-            progress(fraction)
-
-        solution = march(case, cells, watch)
-        error, excess = _differences(solution, exact.mean, exact.variance)
-        assert solution.grid is not None
-        resolved = solution.resolved & _is_faithful(solution.grid, exact)
-        return replace(solution, resolved=resolved, mean_error=error + exact.error), excess
-
-    return run
+    return watch
 
 
-def _checked_by_coarsening(case: Case, progress: Progress) -> Callable[[int], Checked]:
-    def run(cells: int) -> Checked:
-        solution = march(case, cells, progress)
-        coarse = march(case, max(5 * cells // 8, 3), guarded=False)
-        error, excess = _differences(solution, coarse.mean_strategy, coarse.strategy_variance)
-        richardson = 1 / ((8 / 5) ** 2 - 1)
-        mean_error = np.maximum.accumulate(richardson * error)
-        return replace(solution, mean_error=mean_error), richardson * excess / DIFFUSION_ALLOWANCE
-
-    return run
+def _checked_by_characteristics(solution: Solution, exact: Moments) -> Checked:
+    assert solution.grid is not None
+    errors = _gaps(solution, exact.mean, exact.variance)
+    resolved = solution.resolved & _is_faithful(solution.grid, exact)
+    solution = replace(solution, resolved=resolved, mean_error=errors[0].max(axis=1) + exact.error)
+    return solution, float((errors / _tolerances(exact.variance)).max())
 
 
-def _differences(solution: Solution, mean: Floats, variance: Floats) -> tuple[Floats, float]:
-    """The difference in m at each time, and the largest difference over its tolerance."""
-    means = np.abs(solution.mean_strategy - mean).max(axis=1)
-    spreads = np.abs(np.sqrt(solution.strategy_variance) - np.sqrt(variance))
-    allowed = MEAN_TOLERANCE + SPREAD_TOLERANCE * np.sqrt(variance)
-    return means, float(np.max([means.max() / MEAN_TOLERANCE, (spreads / allowed).max()]))
+def _checked_by_coarsening(
+    case: Case, cells: int, first_order: Moments, progress: Progress
+) -> Checked:
+    solution = march(case, cells, progress)
+    coarse = march(case, max(5 * cells // 8, 3), guarded=False)
+    errors = _gaps(solution, coarse.mean_strategy, coarse.strategy_variance) / ((8 / 5) ** 2 - 1)
+    effect = _gaps(solution, first_order.mean, first_order.variance).max(axis=(1, 2), keepdims=True)
+    allowed = _tolerances(solution.strategy_variance) + DIFFUSION_TOLERANCE * effect
+    mean_error = np.maximum.accumulate(errors[0].max(axis=1))
+    return replace(solution, mean_error=mean_error), float((errors / allowed).max())
 
 
-def _is_faithful(grid: GridSeries, exact: characteristics.Moments) -> Bools:
+def _gaps(solution: Solution, mean: Floats, variance: Floats) -> Floats:
+    """The differences in λ's mean and in its standard deviation, `[which, time, action]`."""
+    spreads = np.sqrt(solution.strategy_variance) - np.sqrt(variance)
+    return np.abs([solution.mean_strategy - mean, spreads])
+
+
+def _tolerances(variance: Floats) -> Floats:
+    return np.asarray(MEAN_TOLERANCE + np.multiply.outer([0, SPREAD_TOLERANCE], np.sqrt(variance)))
+
+
+def _is_faithful(grid: GridSeries, exact: Moments) -> Bools:
     """For each time, whether the density is neither smeared nor out of place."""
     # The entropy −∫ f log f is the logarithm of the volume that a density takes up.
     in_unit = -(grid.mass * np.log(np.maximum(grid.mass / grid.mesh.volumes, 1e-300))).sum(axis=1)

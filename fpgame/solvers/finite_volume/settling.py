@@ -4,7 +4,7 @@ import numpy as np
 
 from fpgame.errors import InputError, RunError
 from fpgame.model.case import Case
-from fpgame.solvers.finite_volume.checked import DEFAULT_CELLS
+from fpgame.solvers.finite_volume.checked import DIFFUSION_CELLS
 from fpgame.solvers.finite_volume.march import moments, visit
 
 TOLERANCE = 1e-5
@@ -23,7 +23,7 @@ def settling_time(case: Case) -> float:
             "learning",
         )
     times = WINDOW / decay * np.arange(1, MAX_WINDOWS + 1)
-    cells = DEFAULT_CELLS[case.action_count][0] // 2
+    cells = DIFFUSION_CELLS[case.action_count][0] // 2
     history, swings = [], []
     for marcher in visit(case, cells, times, guarded=False):
         mean, variance = moments(marcher)

@@ -6,7 +6,7 @@ from typing import cast, get_args
 
 import numpy as np
 
-from fpgame.common import Floats, Progress, silent
+from fpgame.common import Floats, Progress, part_of, silent
 from fpgame.errors import InputError, RunError, choose
 from fpgame.model.case import Case
 from fpgame.solvers.agents.population import learning_step
@@ -101,7 +101,7 @@ def converge(
     exact = {end: laws.first_order(largest, np.array([end])) for end in set(ends)}
     share = 0.3 * diffusion
     if diffusion:
-        diffused, why_not = _with_diffusion(rungs, ends, laws.part_of(progress, 0, share))
+        diffused, why_not = _with_diffusion(rungs, ends, part_of(progress, 0, share))
     else:
         diffused, why_not = [None] * len(rungs), "the equation with diffusion was not asked for"
 
@@ -109,7 +109,7 @@ def converge(
     marks = share + (1 - share) * costs / costs[-1]
     found = []
     for k, rung in enumerate(rungs):
-        seen = laws.observe(rung, laws.part_of(progress, marks[k], marks[k + 1]), density=False)
+        seen = laws.observe(rung, part_of(progress, marks[k], marks[k + 1]), density=False)
         found.append(_level(seen, ratio, exact[ends[k]], diffused[k]))
 
     sizes = [fineness(rung, kind) for rung in rungs]
@@ -134,7 +134,7 @@ def _with_diffusion(
     wanted, solved, why_not = dict(zip(keys, rungs, strict=True)), {}, ""
     for k, ((step, end), rung) in enumerate(wanted.items()):
         cells = rung.solver.cells or DIFFUSION_CELLS.get(rung.action_count)
-        part = laws.part_of(progress, k / len(wanted), (k + 1) / len(wanted))
+        part = part_of(progress, k / len(wanted), (k + 1) / len(wanted))
         try:
             gridded = rung.replace({"solver.cells": cells})
             solved[step, end] = laws.with_diffusion(gridded, np.array([end]), part)

@@ -9,7 +9,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
-from fpgame.common import Progress, silent
+from fpgame.common import Progress, part_of, silent
 from fpgame.errors import RunError, choose
 from fpgame.model.case import Case
 from fpgame.model.mesh import Mesh
@@ -170,7 +170,7 @@ def refine(
         finer = None
         # Finest first, so that a level past a limit is refused at once.
         for each, share in zip(plan[::-1], shares[::-1].tolist(), strict=True):
-            level, solution = _run(each, varied, progress, done, share)
+            level, solution = _run(each, varied, part_of(progress, done, done + share))
             if solution and not case.solver.diffusion:
                 exact = exact or Exact(each)
                 level = replace(level, error=exact.distance(solution))
@@ -195,15 +195,13 @@ def _warm_up(case: Case) -> None:
         solve(case.replace({"time.end": 1e-6 * min(case.time.end, case.time_scale)}))
 
 
-def _run(
-    case: Case, varied: Varied, progress: Progress, done: float, share: float
-) -> tuple[Level, Solution | None]:
+def _run(case: Case, varied: Varied, progress: Progress) -> tuple[Level, Solution | None]:
     solver = case.solver
     cells = solver.cells if solver.cells and not solver.mesh else cell_count(case)
     level = Level(cells, spacing(case, varied), solver.time_step)
     started = time.process_time()
     try:
-        solution = solve(case, lambda fraction: progress(done + share * fraction))
+        solution = solve(case, progress)
     except RunError as error:
         return replace(level, failure=str(error)), None
     return replace(
