@@ -77,7 +77,7 @@ def bifurcation_figure(
     shares.set(ylabel=f"share of action {plain(case.actions[0])}", ylim=(-0.04, 1.04))
     figure.legend(*shares.get_legend_handles_labels(), loc="outside right upper", frameon=False)
     slowest = np.nanmedian([abs(point.rate) for found in points for point in found])
-    rates.set_yscale("symlog", linthresh=10 ** np.ceil(np.log10(slowest or 1)))
+    rates.set_yscale("symlog", linthresh=10 ** np.floor(np.log10(slowest or 1)))
     rates.axhline(0, color="0.45", linewidth=1)
     rates.set_ylabel("rate of relaxation")
     figure.suptitle("Rest points and their stability")

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator
 from numpy.typing import ArrayLike
 
 from fpgame.plots.style import MARKERS, color, new_figure, plain
@@ -57,7 +58,7 @@ def check_figure(title: str, charts: Mapping[str, Chart], expected: ArrayLike) -
                 markersize=4.5,
                 fillstyle="none",
             )
-            lines[0].set_label(plain(", ".join(filter(None, [curve.label, variant]))))
+            lines[0].set_label(plain(_legend(curve.label, variant)))
     if chart.expected_on:
         rule = axes.axvline if chart.expected_on == "x" else axes.axhline
         for index, value in enumerate(np.unique(np.asarray(expected))):
@@ -68,9 +69,16 @@ def check_figure(title: str, charts: Mapping[str, Chart], expected: ArrayLike) -
     if chart.xscale == "log" and chart.curves and np.size(levels := chart.curves[0].x) <= 8:
         ticks = np.trim_zeros(np.asarray(levels))
         axes.set_xticks(ticks, [f"{tick:g}" for tick in ticks])
+        if axes.get_yscale() == "log":
+            axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axes.yaxis.set_major_formatter("{x:g}")
     if axes.get_legend_handles_labels()[0]:
         axes.legend(loc="upper left", bbox_to_anchor=(1, 1.1), frameon=False, fontsize=8)
     return figure
+
+
+def _legend(label: str, variant: str) -> str:
+    return f"{label} ({variant})" if label and variant not in ("", label) else label or variant
 
 
 def _has_points(charts: Mapping[str, Chart]) -> bool:
