@@ -1,5 +1,6 @@
 """The two ways in which fpgame refuses to give an answer."""
 
+import unicodedata
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -17,12 +18,14 @@ class RunError(RuntimeError):
     """A valid problem could not be solved faithfully. The message says what to change."""
 
 
+def fold(name: object) -> str:
+    """What is left of a name without its letter case, its spacing and its way of coding accents."""
+    text = unicodedata.normalize("NFC", str(name))
+    return text.strip().casefold().replace("_", "-").replace(" ", "-")
+
+
 def choose(name: object, known: Iterable[str], what: str) -> str:
     """Return the known name that `name` spells in any letter case, or refuse with the nearest."""
-
-    def fold(text: object) -> str:
-        return str(text).strip().casefold().replace("_", "-").replace(" ", "-")
-
     spellings = {fold(option): option for option in known}
     if fold(name) in spellings:
         return spellings[fold(name)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from fpgame.common import Floats
 from fpgame.errors import InputError, choose
-from fpgame.io.game_file import game_from_table, label_order
+from fpgame.io.game_file import game_from_table, label_order, names_any
 from fpgame.io.spreadsheet import read_numbers
 from fpgame.io.text import read_toml
 from fpgame.model.case import Case
@@ -99,6 +99,6 @@ def _read_stimuli(path: Path, actions: list[str]) -> Floats:
     """One column for each action: by name where the header names actions, else in order."""
     numbers = read_numbers(path)
     labels = numbers.column_labels or ()
-    if {label.casefold() for label in labels} & {action.casefold() for action in actions}:
+    if names_any(labels, actions):
         return numbers.values[:, label_order(labels, actions, "action")]
     return numbers.values

@@ -9,7 +9,7 @@ import numpy as np
 from fpgame.common import Floats
 from fpgame.errors import InputError
 from fpgame.games.game import Game
-from fpgame.io.game_file import label_order
+from fpgame.io.game_file import label_order, names_any
 from fpgame.io.spreadsheet import Numbers, read_numbers
 
 _PLAYER = re.compile(r"(?:player|p)?[ _]?(\d+)|(row)(?: player)?|col(?:umn)?(?: player)?")
@@ -47,18 +47,14 @@ def _label_columns(table: Numbers) -> tuple[list[Sequence[str]], Floats, Sequenc
 
 def _lists_players_across(rows: Sequence[str], columns: Sequence[str], game: Game) -> bool:
     actions = [name for names in game.actions for name in names]
-    if _has_words(columns) and _names_any(columns, actions):
+    if _has_words(columns) and names_any(columns, actions):
         return False
-    named_rows = _has_words(rows) and _names_any(rows, actions)
+    named_rows = _has_words(rows) and names_any(rows, actions)
     return named_rows or (_has_words(columns) and all(map(_player_number, columns)))
 
 
 def _has_words(labels: Sequence[str]) -> bool:
     return not all(map(str.isdecimal, labels))
-
-
-def _names_any(labels: Sequence[str], names: Sequence[str]) -> bool:
-    return bool({label.casefold() for label in labels} & {name.casefold() for name in names})
 
 
 def _player_number(label: str) -> str | None:
@@ -93,7 +89,7 @@ def _from_grid(
         labels = [label for label, count in zip(columns, row, strict=False) if not np.isnan(count)]
         # One header cannot name the actions of players whose actions differ.
         must_match = _has_words(labels) and _has_words(names) and len(set(game.actions)) == 1
-        by_name = must_match or (_names_any(labels, names) and labels[0] != "0")
+        by_name = must_match or (names_any(labels, names) and labels[0] != "0")
         counts.append(given[label_order(labels, names, "action")] if by_name else given)
     return counts
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fpgame.errors import InputError, choose
+from fpgame.errors import InputError, choose, fold
 from fpgame.games.catalogue import named_game
 from fpgame.games.game import Game, finite_array
 from fpgame.io.nfg import read_nfg
@@ -54,6 +54,11 @@ def game_from_table(table: dict[str, Any], folder: Path) -> Game:
         raise InputError('must be a list of names, such as ["hawk", "dove"]', "game.actions")
     shared = not all(map(_is_list, actions))
     return Game(game.payoffs + baseline, [actions] * game.players if shared else actions)
+
+
+def names_any(labels: Sequence[str], names: Sequence[str]) -> bool:
+    """Whether some label spells one of `names`, so that the labels must be matched by name."""
+    return not set(map(fold, labels)).isdisjoint(map(fold, names))
 
 
 def label_order(labels: Sequence[str], names: Sequence[str], what: str) -> list[int]:
@@ -144,7 +149,7 @@ def _matrix_game(table: Numbers) -> Game:
     numbering = [tuple(str(k + base) for k in range(len(rows))) for base in (0, 1)]
     if rows in numbering and sorted(rows) != sorted(columns):
         return Game.symmetric(table.values, columns)
-    if not {row.casefold() for row in rows} & {column.casefold() for column in columns}:
+    if not names_any(rows, columns):
         # Such as "up, down" against "left, right": one table cannot hold both players' payoffs.
         raise InputError(
             f"the rows {list(rows)} and the columns {list(columns)} must name the same actions; "
@@ -174,4 +179,4 @@ def _profile_game(table: Numbers) -> Game:
 
 def _one_spelling(labels: Sequence[str]) -> list[str]:
     first: dict[str, str] = {}
-    return [first.setdefault(label.casefold(), label) for label in labels]
+    return [first.setdefault(fold(label), label) for label in labels]

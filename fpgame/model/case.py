@@ -8,6 +8,7 @@ from pydantic import PlainValidator, model_validator
 
 from fpgame.common import Floats
 from fpgame.errors import InputError
+from fpgame.games.game import MAX_MAGNITUDE
 from fpgame.model.initial import Initial, to_initial
 from fpgame.model.initial.base import per_action
 from fpgame.model.learning import Learning
@@ -93,6 +94,11 @@ class Case(Section):
                 f"has {self.initial.action_count} stimuli for each agent, but the game has "
                 f"{self.action_count} actions; give one for each",
                 "initial",
+            )
+        if not 1 / MAX_MAGNITUDE <= self.initial.bounds[1].max() <= MAX_MAGNITUDE:
+            sizes = f"{1 / MAX_MAGNITUDE:g} and {MAX_MAGNITUDE:g}"
+            raise InputError(
+                f"needs a largest stimulus between {sizes}; change the units", "initial"
             )
         self._check_stimuli_stay_positive()
         if self.solver.diffusion:

@@ -5,9 +5,10 @@ from contextlib import suppress
 from typing import Annotated, Any, Self, get_args
 
 import numpy as np
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from fpgame.errors import InputError, choose
+from fpgame.games.game import MAX_MAGNITUDE
 
 
 def _not_a_flag(value: Any) -> Any:
@@ -16,12 +17,20 @@ def _not_a_flag(value: Any) -> Any:
     return value.item() if isinstance(value, np.generic) else value
 
 
+def _in_range(value: float) -> float:
+    if abs(value) > MAX_MAGNITUDE:
+        raise InputError(f"must be within ±{MAX_MAGNITUDE:g}; change the units")
+    return value
+
+
 def _as_list(value: Any) -> Any:
     value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     return [value] if isinstance(value, int | float) else value
 
 
-Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_not_a_flag)]
+Number = Annotated[
+    float, Field(allow_inf_nan=False), BeforeValidator(_not_a_flag), AfterValidator(_in_range)
+]
 Positive = Annotated[Number, Field(gt=0)]
 NonNegative = Annotated[Number, Field(ge=0)]
 Whole = Annotated[int, BeforeValidator(_not_a_flag)]

@@ -60,6 +60,21 @@ def test_files_are_found_beside_the_case_and_columns_go_by_name(tmp_path):
     assert case.initial.stimuli.tolist() == [[2, 1.5], [0, 3]]
 
 
+@pytest.mark.parametrize(
+    ("actions", "header"),
+    [
+        (["Always Defect", "Tit for Tat"], "tit_for_tat,always_defect"),
+        (["cafe\u0301", "the\u0301"], "thé,café"),
+        (["hawk ", " dove"], "dove,hawk"),
+    ],
+)
+def test_columns_go_by_name_however_it_is_spelt(tmp_path, actions, header):
+    file = tmp_path / "stimuli.csv"
+    file.write_text(f"{header}\n3,5\n", encoding="utf-8")
+    changes = {"game.actions": actions, "initial.shape": "samples", "initial.file": str(file)}
+    assert fpgame.load_case("residuals", changes).initial.stimuli.tolist() == [[5, 3]]
+
+
 def test_an_override_replaces_what_it_outdates():
     changes = {"game.name": "rock-paper-scissors", "game.baseline": 1, "initial.shape": "point"}
     case = fpgame.load_case("three-cycle", changes)

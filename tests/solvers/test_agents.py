@@ -192,7 +192,7 @@ def test_ctrl_c_stops_a_run_of_hours():
         ({"learning.step": 5e-324}, "more than 1e[+]13 games"),
         ({"time.end": 1e-6}, "time.end: comes before the first game"),
         ({"solver.cells": 10**5}, "solver.cells: must be at most 2048"),
-        ({"game.baseline": 1e300}, "change the units"),
+        ({"game.baseline": 1e90}, "change the units"),
     ],
 )
 def test_refusals(changes, message):

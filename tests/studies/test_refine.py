@@ -170,7 +170,7 @@ def test_a_collapsed_density_gets_no_order():
         (["--schemes", "vanleer"], "did you mean 'van-leer'"),
         (["--meshes", "a.msh,b.msh"], "cannot read a.msh"),
         (["--set", f"solver.mesh={READY / 'quadrant-graded.vtu'}"], "refine over meshes"),
-        (["--set", "initial.shape=point"], "cannot hold points"),
+        (["--set", "initial.shape=point"], "has a grid to refine"),
     ],
 )
 def test_a_bad_study_is_refused_and_leaves_nothing(cli, tmp_path, options, cause):

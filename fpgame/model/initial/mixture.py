@@ -30,7 +30,7 @@ def to_initial(value: Any) -> Initial:
     if isinstance(value, Initial):
         return value
     if not isinstance(value, Mapping):
-        raise InputError("should be a table with a shape; wrap a function in fpgame.Density")
+        raise InputError("should be a table with a shape; in Python, wrap a function in Density")
     keys = [key for key in value if key.lower() == "shape"]
     if not keys:
         raise InputError('is missing; add it, for example shape = "bump"', "shape")

@@ -22,6 +22,11 @@ def ladder(
     time_steps: Sequence[float] | None,
 ) -> tuple[Varied, list[Case]]:
     """The key of `[solver]` that varies, and a case for each of its values, coarsest first."""
+    if case.action_count not in DEFAULT_CELLS or not case.initial.has_density:
+        raise InputError(
+            "only a case with two or three actions and an initial density has a grid to refine; "
+            "`fpgame run` solves this one without a grid, and gives its error"
+        )
     case = case.replace({"solver.method": "fipy", "time.snapshots": 2})
     defaults = DEFAULT_CELLS[case.action_count]
     options: dict[Varied, Sequence[object] | None]
