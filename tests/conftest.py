@@ -1,9 +1,15 @@
 import json
+import signal
 from dataclasses import dataclass
 
 import pytest
 
 from fpgame.cli.app import main
+
+
+def pytest_configure():
+    # A background job starts with Ctrl-C ignored, and the tests of Ctrl-C would wait for ever.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @dataclass

@@ -62,10 +62,10 @@ class Flow:
 
     def at(self, times: Floats) -> Iterator[tuple[Floats, Floats]]:
         """Yield the stimuli, and the logarithm of the Jacobian, at each of the rising `times`."""
-        size = self._start.size + self._start[..., 0].size
-        stepper = DOP853(
-            self._rates, 0, np.zeros(size), times[-1] / self._unit, rtol=1e-13, atol=self._tolerance
-        )
+        start, end = np.zeros(self._start.size + self._start[..., 0].size), times[-1] / self._unit
+        # From a state of zeros SciPy would guess a first step that is far too short.
+        steps = {"first_step": min(0.2, end) or None, "rtol": 1e-13, "atol": self._tolerance}
+        stepper = DOP853(self._rates, 0, start, end, **steps)
         within_step = None
         for time in times / self._unit:
             while stepper.t < time:

@@ -29,7 +29,7 @@ THINNEST = 1e-9
 LOG_SMALLEST = -500.0
 """A stimulus this small adds nothing to S. Its logarithm falls on, but its value stays here."""
 TOLERANCE = 2e-6
-"""The relative error of the mean stimuli in one step, with 64 cells; finer grids tighten it."""
+"""The mean stimuli's relative error in one step, with 64 cells. It follows the grid's error."""
 
 
 class AffineFrame(Frame):
@@ -43,7 +43,7 @@ class AffineFrame(Frame):
         self._grid, self._size = grid, case.action_count
         self._payoffs, self._memory_decay = case.payoffs, case.learning.memory_decay
         self._residuals = tuple(case.residuals.tolist())
-        self._tolerance = TOLERANCE * min((64 / grid.cells_per_axis) ** 2, 1)
+        self._tolerance = TOLERANCE * (64 / max(grid.cells_per_axis, 16)) ** 2
         self._extent = self._precision = 1.0
         nodes, self._weights = initial.quadrature(5)
         mean = self._weights @ nodes
