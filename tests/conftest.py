@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 from dataclasses import dataclass
 
@@ -8,6 +9,7 @@ from fpgame.cli.app import main
 
 
 def pytest_configure():
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # The tests already run side by side.
     # A background job starts with Ctrl-C ignored, and the tests of Ctrl-C would wait for ever.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 

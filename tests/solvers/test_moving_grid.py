@@ -98,7 +98,6 @@ def disc(stimuli):
         {"initial.center": [0.5, 0.5], "learning.memory_decay": 0, "time.end": 1e6},
         {"game.payoffs": [[-0.1, 4], [2, -0.15]], "time.snapshots": [0.5, 3]},
     ],
-    ids=str,
 )
 def test_awkward_starts(changes):
     solution = fpgame.solve(RESIDUALS.replace(changes).using("fipy"))
