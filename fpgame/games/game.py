@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from fpgame.common import Floats, read_only
-from fpgame.errors import InputError
+from fpgame.errors import InputError, fold
 
 MAX_PLAYERS = 16
 MAX_PAYOFFS = 20_000_000
@@ -122,6 +122,16 @@ class Game:
             and self.actions == other.actions
             and np.array_equal(self.payoffs, other.payoffs)
         )
+
+    def renamed(self, actions: Sequence[Sequence[str]]) -> Self:
+        """The same game with other names for each player's actions, in the same order."""
+        game = type(self)(self.payoffs, actions)
+        for old, new in zip(self.actions, game.actions, strict=True):
+            places = {fold(name): k for k, name in enumerate(old) if name != str(k + 1)}
+            if new != old and any(places.get(fold(name), k) != k for k, name in enumerate(new)):
+                problem = f"renames {list(old)} and cannot reorder them; keep their order"
+                raise InputError(problem, "game.actions")
+        return game
 
     def __hash__(self) -> int:
         return hash(self.actions)

@@ -1,12 +1,13 @@
 """Case files and the built-in examples. Every file that a case names becomes arrays here."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from fpgame.common import Floats
-from fpgame.errors import InputError, choose
+from fpgame.errors import InputError, choose, fold
 from fpgame.io.game_file import game_from_table, label_order, names_any
 from fpgame.io.spreadsheet import read_numbers
 from fpgame.io.text import read_toml
@@ -98,7 +99,15 @@ def _with_samples(table: Mapping[str, Any], folder: Path, actions: list[str]) ->
 def _read_stimuli(path: Path, actions: list[str]) -> Floats:
     """One column for each action: by name where the header names actions, else in order."""
     numbers = read_numbers(path)
-    labels = numbers.column_labels or ()
+    labels = [_action_in(label, actions) for label in numbers.column_labels or ()]
     if names_any(labels, actions):
         return numbers.values[:, label_order(labels, actions, "action")]
     return numbers.values
+
+
+def _action_in(label: str, actions: list[str]) -> str:
+    """The action that a label such as "s_hawk" or "hawk (stimulus)" mentions; else the label."""
+    found = [
+        name for name in actions if re.search(rf"(?<!\w){re.escape(fold(name))}(?!\w)", fold(label))
+    ]
+    return max(found, key=len) if found and label not in actions else label

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 from fpgame.common import Floats
-from fpgame.errors import InputError
+from fpgame.errors import InputError, fold
 from fpgame.games.game import Game
 from fpgame.io.game_file import label_order, names_any
 from fpgame.io.spreadsheet import Numbers, read_numbers
 
-_PLAYER = re.compile(r"(?:player|p)?[ _]?(\d+)|(row)(?: player)?|col(?:umn)?(?: player)?")
+_PLAYER = re.compile(r"(?:player|p)?\W*(\d+)|(row)(?:-player)?|col(?:umn)?(?:-player)?")
 
 
 def read_counts(path: str | Path, game: Game) -> list[Floats]:
@@ -58,7 +58,7 @@ def _has_words(labels: Sequence[str]) -> bool:
 
 
 def _player_number(label: str) -> str | None:
-    match = _PLAYER.fullmatch(label.casefold())
+    match = _PLAYER.fullmatch(fold(label))
     return match and (match[1] or ("1" if match[2] else "2"))
 
 

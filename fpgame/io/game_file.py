@@ -53,7 +53,8 @@ def game_from_table(table: dict[str, Any], folder: Path) -> Game:
     if not _is_list(actions):
         raise InputError('must be a list of names, such as ["hawk", "dove"]', "game.actions")
     shared = not all(map(_is_list, actions))
-    return Game(game.payoffs + baseline, [actions] * game.players if shared else actions)
+    game = Game(game.payoffs + baseline, game.actions)
+    return game.renamed([actions] * game.players if shared else actions)
 
 
 def names_any(labels: Sequence[str], names: Sequence[str]) -> bool:

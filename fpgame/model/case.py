@@ -89,6 +89,7 @@ class Case(Section):
 
     @model_validator(mode="after")
     def _is_a_valid_problem(self) -> Self:
+        self.game.normal_form()  # Now, and not when the figure needs it after a long run.
         if self.initial.action_count != self.action_count:
             raise InputError(
                 f"has {self.initial.action_count} stimuli for each agent, but the game has "

@@ -51,8 +51,9 @@ def _assigned(node: Any, path: list[str], value: Any, key: str) -> Any:
     if isinstance(node, Mapping):
         entries = {**node, head: _assigned(node.get(head, {}), rest, value, key)}
         return {name: entry for name, entry in entries.items() if entry is not None}
-    if not isinstance(node, list):
-        raise InputError("goes into a single value; set that value itself", key)
+    # A list of one number serves every action, so its entry is not the first action's alone.
+    if not isinstance(node, list) or (len(node) == 1 and isinstance(node[0], int | float)):
+        raise InputError("goes into a single value; set that, or first write out its list", key)
     if not head.isdecimal() or int(head) >= len(node):
         raise InputError(f"needs an index from 0 to {len(node) - 1} in place of {head!r}", key)
     return [

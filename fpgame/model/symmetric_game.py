@@ -62,4 +62,9 @@ def to_symmetric_game(value: Any) -> SymmetricGame:
             "payoffs": game.payoffs[0],
             "actions": game.actions[0] if is_named else None,
         } | table
+        if actions := SymmetricGame(**table).actions:
+            try:
+                game.renamed([actions, actions])
+            except InputError as error:
+                raise InputError(error.problem, "actions") from None
     return SymmetricGame(**table)

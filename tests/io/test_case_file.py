@@ -66,6 +66,8 @@ def test_files_are_found_beside_the_case_and_columns_go_by_name(tmp_path):
         (["Always Defect", "Tit for Tat"], "tit_for_tat,always_defect"),
         (["cafe\u0301", "the\u0301"], "thé,café"),
         (["hawk ", " dove"], "dove,hawk"),
+        (["hawk", "dove"], "s_dove,s_hawk"),
+        (["stag", "no stag"], "No stag (stimulus),Stag (stimulus)"),
     ],
 )
 def test_columns_go_by_name_however_it_is_spelt(tmp_path, actions, header):
@@ -73,6 +75,15 @@ def test_columns_go_by_name_however_it_is_spelt(tmp_path, actions, header):
     file.write_text(f"{header}\n3,5\n", encoding="utf-8")
     changes = {"game.actions": actions, "initial.shape": "samples", "initial.file": str(file)}
     assert fpgame.load_case("residuals", changes).initial.stimuli.tolist() == [[5, 3]]
+
+
+def test_actions_rename_a_labelled_game_but_never_swap_its_labels():
+    def renamed(*actions):
+        return fpgame.load_case("residuals", {"game.name": "hawk-dove", "game.actions": actions})
+
+    assert renamed("Hawk", "pigeon").actions == ("Hawk", "pigeon")
+    with pytest.raises(fpgame.InputError, match="cannot reorder them"):
+        renamed("Dove", "Hawk")
 
 
 def test_an_override_replaces_what_it_outdates():

@@ -119,3 +119,10 @@ def test_counts_of_unequal_players_and_pooled_counts(file):
 def test_doubtful_counts_are_refused(file, text, message):
     with pytest.raises(InputError, match=message):
         read_counts(file("c.csv", text), PENNIES)
+
+
+@pytest.mark.parametrize("label", ["Player-{}", "player #{}", "P. {}", "player_{}"])
+def test_counts_go_by_the_number_of_the_player(tmp_path, label):
+    path = tmp_path / "counts.csv"
+    path.write_text(f",heads,tails\n{label.format(2)},47,81\n{label.format(1)},67,61\n")
+    assert [row.tolist() for row in read_counts(path, PENNIES)] == [[67, 61], [47, 81]]

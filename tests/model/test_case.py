@@ -33,6 +33,8 @@ POINT = {"shape": "point", "center": [1, 1]}
         ({"game.payoffs[2][0]": 1}, "needs an index from 0 to 1"),
         ({"game.payoffs[0][1]": -3}, "set game.baseline = 2.9 or more"),
         ({"game.name": "matching-pennies"}, "needs a symmetric two-player game"),
+        ({"game.name": "hawk-dove", "game.actions": ["dove", "hawk"]}, "cannot reorder them"),
+        ({"game.actions": ["a\nb", "c"]}, "game.actions: 'a\\nb' is no name"),
         ({"game.actions": ["a", "a"]}, "game.actions"),
         ({"initial.center": [1, 2, 3], "initial.half_width": 1}, "initial: has 3 stimuli"),
         ({"initial.half_width": [1.5, 1]}, "initial.half_width: reaches negative stimuli"),
@@ -53,6 +55,13 @@ POINT = {"shape": "point", "center": [1, 1]}
 def test_an_invalid_case_names_its_key_and_the_mend(changes, message):
     with pytest.raises(fpgame.InputError, match=re.escape(message)):
         CASE.replace(changes)
+
+
+def test_one_number_for_all_actions_is_not_set_as_if_it_were_the_first():
+    shared = CASE.replace({"learning.residuals": 0.2})
+    with pytest.raises(fpgame.InputError, match="goes into a single value"):
+        shared.replace({"learning.residuals[0]": 1})
+    assert CASE.replace({"learning.residuals[0]": 1}).residuals.tolist() == [1, 0.3]
 
 
 @pytest.mark.parametrize("payoff", [-3, -0.7, -1 / 3, -1e-7 - 0.1, -1e6 / 7])

@@ -93,6 +93,12 @@ def test_a_flag_stands_in_place_of_an_order(study, quantity, flag):
     assert study.order(quantity) == Order(None, flag)
     assert flag in report.tables(study)[0].rows[-1]
     assert any(line.startswith(flag) for line in report.remarks(study))
+    in_brief = {
+        cell for table in report.tables(study, brief=True) for row in table.rows for cell in row
+    }
+    assert any(line.startswith(flag) for line in report.remarks(study, brief=True)) == (
+        flag in in_brief
+    )
 
 
 def test_reports_print_the_flag_of_an_oscillating_extrapolation(tmp_path):
@@ -162,7 +168,7 @@ def test_a_collapsed_density_gets_no_order():
     [
         (["--cells", "32"], "from 2 to 20 levels"),
         (["--cells", "32,32"], "equally fine"),
-        (["--cells", "16,1e2"], "whole numbers"),
+        (["--cells", "16,32.5"], "whole numbers"),
         (["--cells", "2,16"], "solver.cells"),
         (["--cells", "16,100000"], "the limit is"),
         (["--cells", "16,32", "--time-steps", "1,2"], "refine one of"),

@@ -84,6 +84,6 @@ def command(
     else:
         for table in report.tables(study, brief=True):
             show(table, "")
-        show(*report.remarks(study), f"files  {folder} ({', '.join(report.FILES)})")
+        show(*report.remarks(study, brief=True), f"files  {folder} ({', '.join(report.FILES)})")
     if failed := sum(bool(level["failure"]) for level in levels):
         raise RunError(f"{failed} of {len(levels)} runs stopped; the remarks say why")

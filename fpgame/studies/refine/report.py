@@ -2,7 +2,7 @@
 
 import os
 from dataclasses import astuple
-from typing import TYPE_CHECKING, Literal, get_args
+from typing import TYPE_CHECKING, Literal
 
 from fpgame.io.folder import output_folder
 from fpgame.io.report import Heading, write_report
@@ -17,6 +17,7 @@ FILES = tuple(f"refine.{suffix}" for suffix in ("csv", "tex", "png", "pdf", "htm
 
 Measure = Literal["error", "change"]
 LABELS: dict[Quantity, str] = {"mean": "mean", "l1": "L1", "l2": "L2", "linf": "max"}
+BRIEF_ORDERS: tuple[Quantity, ...] = ("mean", "l1")
 KEYS: dict[Quantity, str] = {
     "mean": "mean_{}",
     "l1": "density_{}",
@@ -61,11 +62,11 @@ def tables(study: Refinement, *, brief: bool = False) -> list[Table]:
     return [table for table in [*found, _extrapolation_table(study)] if table.rows]
 
 
-def remarks(study: Refinement) -> list[str]:
-    """Why an order is missing, and what else a reader must know."""
-    flags, lines = set(), []
+def remarks(study: Refinement, *, brief: bool = False) -> list[str]:
+    """Why an order is missing from `tables`, and what else a reader must know."""
+    flags, lines, shown = set(), [], BRIEF_ORDERS if brief else LABELS
     for scheme, levels in study.levels.items():
-        flags |= {order.flag for each in get_args(Quantity) for order in study.orders(each, scheme)}
+        flags |= {order.flag for each in shown for order in study.orders(each, scheme)}
         flags |= {found.flag for found in study.extrapolations(scheme)}
         for level in levels:
             if level.failure:
@@ -151,7 +152,7 @@ def _level_table(study: Refinement, measure: Measure, brief: bool) -> Table:
             row += [("seconds", _rounded(level.seconds, 2))]
             for quantity, label in LABELS.items():
                 row += [(label, _rounded(_value(level, measure, quantity), 3))]
-                if has_orders and not (brief and quantity in ("l2", "linf")):
+                if has_orders and (not brief or quantity in BRIEF_ORDERS):
                     row += [("order", _order_text(study.orders(quantity, scheme)[index]))]
             row += [("least density", _rounded(level.min_density, 2))] if is_negative else []
             rows.append([cell for _, cell in row])
