@@ -8,6 +8,9 @@ from fpgame.cli.terminal import print_json, show
 from fpgame.io.table import Table
 from fpgame.model.solution import Solution
 
+ROUGH_MEAN = 1e-3
+"""A grid whose error in m exceeds this is too coarse for the moments as well as for the shape."""
+
 _EQUATIONS = {
     "first-order": "first order, the limit of small learning steps",
     "diffusion": "with the diffusion term of a finite learning step",
@@ -91,7 +94,10 @@ def _density(solution: Solution) -> str:
     if solution.resolved.all():
         return "resolved at every snapshot"
     missed = np.flatnonzero(~solution.resolved)
+    error = solution.mean_error if solution.method == "fipy" else None
+    is_rough = error is not None and error.max() > ROUGH_MEAN
+    verdict = "the moments are rough too: raise solver.cells" if is_rough else "the moments hold"
     return (
         f"unresolved at {len(missed)} of {len(solution.times)} snapshots, first at "
-        f"t = {solution.times[missed[0]]:.4g}; those show cell averages, and the moments hold"
+        f"t = {solution.times[missed[0]]:.4g}; those show cell averages, and {verdict}"
     )

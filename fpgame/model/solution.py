@@ -39,7 +39,7 @@ class Solution:
     strategy_variance: Floats
     """The variance of λ across the population, `[time, action]`."""
     resolved: Bools
-    """Whether the snapshot shows the density's shape. The moments hold either way."""
+    """Whether the snapshot shows the density's shape. `mean_error` judges the mean."""
     grid: GridSeries | None = None
     cloud: CloudSeries | None = None
     mean_error: Floats | None = None

@@ -53,6 +53,11 @@ def test_the_summary_keeps_names_as_text_and_says_what_to_trust(cli, no_figure):
         assert expected in text
 
 
+def test_the_summary_does_not_vouch_for_the_moments_of_a_grid_too_coarse(cli, no_figure):
+    text = cli("run", "residuals", "--set", "solver.domain=[[0, 400], [0, 400]]").stdout
+    assert "the moments are rough" in text
+
+
 def test_a_negative_density_is_said_in_words(cli, no_figure, monkeypatch):
     solution = dispatch.solve(load_case("residuals", {"time.end": 0.1, "time.snapshots": 2}))
     solution.grid.mass[0, 0] = -1e-9
