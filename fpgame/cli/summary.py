@@ -47,6 +47,7 @@ def _final_state(solution: Solution) -> dict[str, object]:
         "mass": solution.mass,
         "resolved": solution.resolved,
         "mean_error": solution.mean_error,
+        "variance_error": solution.variance_error,
         "mean_standard_error": solution.mean_standard_error,
         "variance_standard_error": solution.variance_standard_error,
     }
@@ -79,8 +80,9 @@ def _error(solution: Solution) -> str:
     if solution.mean_standard_error is not None:
         caveat = ", taking agents as independent" * (solution.case.agents.replicates == 1)
         return f"standard error {solution.mean_standard_error[-1].max():.1e} in the mean{caveat}"
-    if solution.mean_error is not None:
-        return f"about {solution.mean_error[-1]:.1e} in the mean"
+    if solution.mean_error is not None and solution.variance_error is not None:
+        mean, variance = solution.mean_error[-1], solution.variance_error[-1]
+        return f"about {mean:.1e} in the mean, {variance:.1e} in the variance"
     return "not estimated; `fpgame refine` measures it"
 
 

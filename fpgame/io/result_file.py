@@ -29,6 +29,7 @@ _MOMENTS: _Layout = {
     "strategy_variance": ("time action", "variance of the strategy across the population"),
     "resolved": ("time", "1 where the grid shows the shape of the density"),
     "mean_error": ("time", "estimated numerical error of m, the largest over actions"),
+    "variance_error": ("time", "the same for the variance"),
     "mean_standard_error": ("time action", "sampling error of m"),
     "variance_standard_error": ("time action", "sampling error of the variance"),
     "replicate_means": ("replicate time action", "m in each run of the agents"),

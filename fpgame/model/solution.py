@@ -39,11 +39,13 @@ class Solution:
     strategy_variance: Floats
     """The variance of λ across the population, `[time, action]`."""
     resolved: Bools
-    """Whether the snapshot shows the density's shape. `mean_error` judges the mean."""
+    """Whether the snapshot shows the density's shape. The moments have errors of their own."""
     grid: GridSeries | None = None
     cloud: CloudSeries | None = None
     mean_error: Floats | None = None
     """An estimate of the numerical error of m, the largest over actions."""
+    variance_error: Floats | None = None
+    """The same for the variance."""
     replicate_means: Floats | None = None
     """For agents, m of each run, `[replicate, time, action]`."""
     replicate_variances: Floats | None = None

@@ -31,11 +31,12 @@ MAX_MEMORY_SPANS = 1e6
 
 @dataclass(frozen=True)
 class Moments:
-    """The mean and the variance of λ, `[time, action]`, and a bound on the mean's error."""
+    """The mean and the variance of λ, `[time, action]`, and bounds on their errors, `[time]`."""
 
     mean: Floats
     variance: Floats
     error: Floats
+    variance_error: Floats
     mean_stimuli: Floats
     expansion: Floats
     """The mean logarithm of the factor by which the flow has changed volumes."""
@@ -127,34 +128,35 @@ def _carried(
         for stimuli, log_jacobian in flow.at(times)
     ]
     mean, variance, centre, expansion = map(np.array, zip(*history, strict=True))
-    return Moments(
-        mean, variance, np.zeros(len(times)), centre, expansion, np.array(flow.step_times)
-    )
+    unknown, step_times = np.zeros(len(times)), np.array(flow.step_times)
+    return Moments(mean, variance, unknown, unknown, centre, expansion, step_times)
 
 
 def _by_gauss(case: Case, times: Floats, tolerance: float) -> Moments:
     usable = [order for order in GAUSS_ORDERS if order**case.action_count <= MAX_GAUSS_NODES]
     orders = [order for order in usable if order**case.action_count >= 36] if usable[1:] else [1, 2]
-    coarse = None
+    coarse = np.full((2, len(times), 1), np.inf)
     for level, order in enumerate(orders):
         # Alternating the integrator's tolerance lets the change between levels show its error too.
         step_tolerance = tolerance * (1e-3 if level % 2 else 1e-2)
-        fine = _carried(case, *case.initial.quadrature(order), times, step_tolerance)
-        change = np.inf if coarse is None else np.abs(fine.mean - coarse.mean).max(axis=1)
-        if np.max(change) < tolerance:
+        found = _carried(case, *case.initial.quadrature(order), times, step_tolerance)
+        fine = np.array([found.mean, found.variance])
+        changes, coarse = np.abs(fine - coarse).max(axis=2), fine
+        if changes[0].max() < tolerance:
             break
-        coarse = fine
-    error = np.maximum.accumulate(change + np.full(len(times), step_tolerance))
-    return replace(fine, error=error)
+    error = np.maximum.accumulate(changes[0]) + step_tolerance
+    return replace(found, error=error, variance_error=changes[1])
 
 
 def _by_sobol(case: Case, times: Floats, tolerance: float) -> Moments:
     rules = (case.initial.scatter(SOBOL_NODES, seed) for seed in range(SCRAMBLES))
     runs = [_carried(case, *rule, times, tolerance) for rule in rules]
-    means = np.array([run.mean for run in runs])
-    error = STUDENT_BOUND * means.std(axis=0, ddof=1).max(axis=1) / SCRAMBLES**0.5 + tolerance
-    variance = np.mean([run.variance for run in runs], axis=0)
-    return replace(runs[0], mean=means.mean(axis=0), variance=variance, error=error)
+    found = np.array([[run.mean, run.variance] for run in runs])
+    mean, variance = found.mean(axis=0)
+    errors = STUDENT_BOUND * found.std(axis=0, ddof=1).max(axis=2) / SCRAMBLES**0.5
+    return replace(
+        runs[0], mean=mean, variance=variance, error=errors[0] + tolerance, variance_error=errors[1]
+    )
 
 
 def carry_cloud(case: Case, times: Floats, count: int = TRACERS) -> CloudSeries:
@@ -203,5 +205,6 @@ def solve_by_characteristics(
         grid,
         cloud=cloud,
         mean_error=found.error,
+        variance_error=found.variance_error,
         steps=len(found.step_times) - 1,
     )

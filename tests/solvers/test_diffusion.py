@@ -100,12 +100,14 @@ def test_mass_that_collects_on_an_absorbing_axis_stops_the_run():
 def test_the_stationary_density_of_small_steps_solves_the_lyapunov_equation():
     from scipy.linalg import solve_continuous_lyapunov
 
-    # In this game the rest point is λ = ½ and s = r + 1/(2μ), by symmetry.
+    # By symmetry the rest point is λ = ½ and s = r + π/(2μ) = 1.5, where each action earns π = 2.
+    # A m does not vary between agents, so only λ and forgetting enter their Jacobian.
     learning = {"memory_decay": 1, "residuals": 0.5, "step": 0.002}
-    case = CASE.replace({"game": np.ones((2, 2)), "learning": learning, "initial.center": [1, 1]})
+    changes = {"game": [[1, 3], [3, 1]], "learning": learning, "initial.center": [1, 2]}
+    case = CASE.replace(changes)
     last = fpgame.stationary(case).snapshot(-1)
-    jacobian = (np.eye(2) - 0.5) / 2 - np.eye(2)
-    noise = 2 * tensor(case, np.ones((1, 2)), np.full(2, 0.5))[0]
+    jacobian = 2 * (np.eye(2) - 0.5) / 3 - np.eye(2)
+    noise = 2 * tensor(case, np.full((1, 2), 1.5), np.full(2, 0.5))[0]
     expected = solve_continuous_lyapunov(jacobian, -noise)
     found = np.cov(last.stimuli.T, aweights=last.mass, ddof=0)
     np.testing.assert_allclose(found, expected, rtol=0.02)

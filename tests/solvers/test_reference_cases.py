@@ -44,6 +44,8 @@ def test_finite_volumes(name, mean_tolerance, density_tolerance):
     assert mean_error(solution, name) < min(mean_tolerance, solution.mean_error[-1])
     expected = EXPECTED[name]["strategy_variance"]
     np.testing.assert_allclose(solution.strategy_variance[-1], expected, rtol=0.01)
+    gap = np.abs(solution.strategy_variance[-1] - expected).max()
+    assert 0.99 * gap < solution.variance_error[-1] < 1.1 * gap
     assert np.abs(solution.mass - 1).max() < 1e-12
     assert solution.min_density >= 0
     if density_tolerance:

@@ -29,7 +29,7 @@ MOST_SHIFT = 0.25
 """Nor is one that lies this many of its standard deviations away from its true place."""
 
 Checked = tuple[Solution, float]
-"""A solution with its `mean_error`, and its largest error as a multiple of the tolerance."""
+"""A solution with its error estimates, and its largest error as a multiple of the tolerance."""
 
 
 class GridTooCoarse(RunError):
@@ -82,7 +82,12 @@ def _checked_by_characteristics(solution: Solution, exact: Moments) -> Checked:
     assert solution.grid is not None
     errors = _gaps(solution, exact.mean, exact.variance)
     resolved = solution.resolved & _is_faithful(solution.grid, exact)
-    solution = replace(solution, resolved=resolved, mean_error=errors[0].max(axis=1) + exact.error)
+    solution = replace(
+        solution,
+        resolved=resolved,
+        mean_error=errors[0].max(axis=1) + exact.error,
+        variance_error=_variance_gap(solution, exact.variance) + exact.variance_error,
+    )
     return solution, float((errors / _tolerances(exact.variance)).max())
 
 
@@ -90,12 +95,21 @@ def _checked_by_coarsening(
     case: Case, cells: int, first_order: Moments, progress: Progress
 ) -> Checked:
     solution = march(case, cells, progress)
+    richardson = (8 / 5) ** 2 - 1
     coarse = march(case, max(5 * cells // 8, 3), guarded=False)
-    errors = _gaps(solution, coarse.mean_strategy, coarse.strategy_variance) / ((8 / 5) ** 2 - 1)
+    errors = _gaps(solution, coarse.mean_strategy, coarse.strategy_variance) / richardson
     effect = _gaps(solution, first_order.mean, first_order.variance).max(axis=(1, 2), keepdims=True)
     allowed = _tolerances(solution.strategy_variance) + DIFFUSION_TOLERANCE * effect
-    mean_error = np.maximum.accumulate(errors[0].max(axis=1))
-    return replace(solution, mean_error=mean_error), float((errors / allowed).max())
+    solution = replace(
+        solution,
+        mean_error=np.maximum.accumulate(errors[0].max(axis=1)),
+        variance_error=_variance_gap(solution, coarse.strategy_variance) / richardson,
+    )
+    return solution, float((errors / allowed).max())
+
+
+def _variance_gap(solution: Solution, variance: Floats) -> Floats:
+    return np.asarray(np.abs(solution.strategy_variance - variance).max(axis=1))
 
 
 def _gaps(solution: Solution, mean: Floats, variance: Floats) -> Floats:

@@ -30,7 +30,7 @@ def check_axes(marcher: Marcher) -> None:
         action = np.argmax(collected / allowed)
         raise RunError(
             f"at t = {marcher.time:.4g} more than {allowed[action]:.1%} of the mass has collected "
-            f"where the stimulus of action {case.actions[action]!r} is zero. With little or no "
-            "memory_decay × residual that axis absorbs under the diffusion equation, although "
-            'agents never reach it. Set solver.diffusion = false, and for finite h use "agents"'
+            f"where the stimulus of action {case.actions[action]!r} is zero. That axis absorbs "
+            "under the diffusion equation if memory_decay × residual is small against the step, "
+            'although agents never reach it. Turn solver.diffusion off; for finite h use "agents"'
         )
