@@ -15,6 +15,7 @@ for name in [
     "diffusion",
     "classical",
     "scaling",
+    "actions",
     "sweep",
 ]:
     print(f"\n== {name}", flush=True)

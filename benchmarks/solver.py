@@ -73,7 +73,7 @@ def main():
     fpgame.solve(CASE)
     curves = {
         "fpgame, muscl": [point(ours(cells)) for cells in (12, 16, 32, 64, 128, 256)],
-        "fpgame, van-leer": [point(ours(cells, "van-leer")) for cells in (33, 64, 128)],
+        "fpgame, van-leer": [point(ours(cells, "van-leer")) for cells in (32, 64, 128)],
         "PyMPDATA, tight fixed box": [point(peer(cells, box)) for cells in (128, 256)],
         "plain FiPy script": [point(timed(plain_fipy.solve, CASE, n)) for n in (32, 64, 128)],
     }
