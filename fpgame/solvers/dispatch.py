@@ -1,6 +1,7 @@
 """One `solve` for every method."""
 
 from fpgame.common import Progress, silent
+from fpgame.errors import InputError
 from fpgame.model.case import Case
 from fpgame.model.solution import Solution
 
@@ -10,6 +11,8 @@ def solve(case: Case, progress: Progress = silent, *, density: bool = True) -> S
 
     If the case names no method and no default grid is accurate enough, characteristics take over.
     """
+    if not isinstance(case, Case):
+        raise InputError(f"expected a Case, not a {type(case).__name__}; load_case makes one")
     match case.method:
         case "fipy":
             from fpgame.solvers.finite_volume.checked import GridTooCoarse, solve_on_grid

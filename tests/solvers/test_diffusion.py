@@ -92,6 +92,13 @@ def test_it_predicts_the_agents(changes):
     assert solution.snapshot(-1).mesh.points.min() > -1e-12
 
 
+def test_snapshots_a_rounding_error_apart_do_no_harm():
+    changes = {"time.snapshots": [1, 1 + 1e-15], "solver.cells": 32}
+    assert fpgame.solve(CASE.replace(changes)).mean_strategy[-1, 0] == pytest.approx(
+        0.483, abs=1e-3
+    )
+
+
 def test_mass_that_collects_on_an_absorbing_axis_stops_the_run():
     with pytest.raises(fpgame.RunError, match="axis absorbs"):
         fpgame.solve(fpgame.load_case("fading", {"solver.diffusion": True, "learning.step": 0.05}))

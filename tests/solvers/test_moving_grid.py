@@ -95,6 +95,7 @@ def disc(stimuli):
         {"initial": fpgame.Density(function=disc, lower=[0, 0], upper=[3, 3])},
         {"initial.center": [1e-6, 2e-6], "initial.half_width": 5e-7},
         {"initial.half_width": [0.9, 1e-3]},
+        {"initial.center": [1, 1e-8], "initial.half_width": [0.5, 5e-9]},
         {"initial.center": [0.5, 0.5], "learning.memory_decay": 0, "time.end": 1e6},
         {"game.payoffs": [[-0.1, 4], [2, -0.15]], "time.snapshots": [0.5, 3]},
     ],

@@ -62,10 +62,12 @@ class AffineFrame(Frame):
         return Movement(*_movement(state, self._centre, self._weights, *learners))
 
     def plan(self, density: Floats, mean: Floats, step: float) -> float:
-        speeds = self._markers(self.movement(self.state, self._payoffs @ mean).state_rate)
+        rate = self.movement(self.state, self._payoffs @ mean).state_rate
+        speeds = self._markers(rate)
         room = 1 - np.sign(speeds) * (self._markers(self.state) + self._centre[:, None])
-        # No marker may reach a wall, and no forward Euler stage may fold the frame by forgetting.
-        return step / max(1.0, step * (np.abs(speeds) / room).max(), step * self._memory_decay / 3)
+        # No marker may reach a wall, and no forward Euler stage may fold the frame.
+        fastest = max(np.abs(rate[:, 0]).max(), self._memory_decay)
+        return float(step / max(1, step * (np.abs(speeds) / room).max(), step * fastest / 3))
 
     def step_error(self, change: Floats) -> float:
         # The shape sets the variance, so it is held to a relative error until it is tiny.

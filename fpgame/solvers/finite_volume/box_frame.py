@@ -40,9 +40,9 @@ class BoxFrame(Frame):
         cell = width / self._grid.cells_per_axis
         rate = np.abs(self._payoffs @ mean).max() / self.state.mean(axis=0).sum()
         rate += self._learning.memory_decay
-        step /= max(1.0, 2 * step * rate)
-        # Ignoring a slow drift lets the walls come to rest around a stationary density.
         speeds, slow = self._following_speeds(masses, mean, cell), SLOW * rate * width
+        step /= max(1.0, 2 * step * rate, 4 * step * np.abs((speeds[1] - speeds[0]) / width).max())
+        # Ignoring a slow drift lets the walls come to rest around a stationary density.
         outward = OUTWARD * step * speeds * (np.abs(speeds) > slow)
 
         layers = self._grid.marginals(masses)

@@ -76,7 +76,9 @@ class Marcher:
                     )
                 trial = self._attempt(density, step)
                 growth = SAFETY / max(trial.overreach, 1e-9)
-                self._next_step = min(step * max(growth, 0.1), 4 * self._next_step)
+                # A sliver of a step, left over before a snapshot, says nothing about the next.
+                if trial.overreach > 1 or step < remaining or step > 0.01 * self._next_step:
+                    self._next_step = min(step * max(growth, 0.1), 4 * self._next_step)
                 if trial.overreach <= 1:
                     break
             self._accept(trial, step)
@@ -110,6 +112,7 @@ class Marcher:
             if self._stock:
                 mean_flows = mean_flows + flows / STAGES
         overreach = max(self.frame.step_error(error) ** (1 / 4), euler_step * stiffness)
+        overreach = overreach if np.isfinite(overreach) else np.inf
         return _Trial(*_blend(halfway, current, 3 / 5), mean_flows, held_back, overreach)
 
     def _euler(
