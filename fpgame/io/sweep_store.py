@@ -9,6 +9,8 @@ from fpgame.errors import InputError
 
 STORE_FILE = "sweep-points.jsonl"
 FORMAT = "fpgame sweep points"
+FORMAT_VERSION = 1
+"""Of the points, and of the dataset that is made from them."""
 
 
 class SweepStore:
@@ -16,7 +18,7 @@ class SweepStore:
 
     def __init__(self, folder: Path, origin: dict[str, str], restart: bool) -> None:
         self._file = folder / STORE_FILE
-        self._header = json.dumps({"format": FORMAT} | origin)
+        self._header = json.dumps({"format": FORMAT, "format_version": FORMAT_VERSION} | origin)
         self._started = False
         self.saved: dict[str, Any] = {}
         if not self._file.exists():

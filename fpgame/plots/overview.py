@@ -1,5 +1,6 @@
 """The figure and the animation that a run leaves."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -91,9 +92,10 @@ def _evenly(solution: Solution, count: int) -> Ints:
 
 def _equilibria(solution: Solution) -> Floats:
     count = solution.case.action_count
-    if count > MOST_NASH_ACTIONS:
-        return np.empty((0, count))
-    return symmetric_equilibria(solution.case.payoffs)
+    if count <= MOST_NASH_ACTIONS:
+        with suppress(InputError):  # Too many ties to list them must not cost a run its results.
+            return symmetric_equilibria(solution.case.payoffs)
+    return np.empty((0, count))
 
 
 def _caption(solution: Solution) -> str:

@@ -31,7 +31,7 @@ def learn_beside_population(
     if options.get("start") is None and options.get("priors") is None:
         options["start"] = solution.mean_strategy[0]
     trajectories = learn_batch(
-        case.game.normal_form(), rules, runs, progress=lambda f: progress((1 + f) / 2), **options
+        case.game.normal_form(), rules, runs, progress=part_of(progress, 0.5, 1), **options
     )
     return trajectories, solution
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from matplotlib.quiver import Quiver
 
+import fpgame
 from fpgame.io.case_file import load_case
 from fpgame.plots.overview import overview
 from fpgame.plots.population import members
@@ -63,3 +64,13 @@ def test_names_are_drawn_as_text():
     assert "ястреб" in axes.get_title()
     assert {text.get_text()[-2:] for text in axes.get_legend().get_texts()} == {"_a", " 2"}
     np.testing.assert_allclose(np.diff(np.log2(axes.lines[-1].get_ydata())), 2)
+
+
+def test_a_game_too_tied_to_list_its_equilibria_is_drawn_without_them(monkeypatch):
+    monkeypatch.setattr("fpgame.games.nash.MAX_SUPPORT_PAIRS", 0)
+    twins = [[1, 1, 0], [1, 1, 0], [0, 2, 1]]
+    with pytest.raises(fpgame.InputError):
+        fpgame.symmetric_equilibria(twins)
+    case = fpgame.Case(game=twins, initial=fpgame.Point(center=[1, 2, 3]), time={"end": 1})
+    labels = fpgame.overview(fpgame.solve(case)).axes[0].get_legend_handles_labels()[1]
+    assert labels == ["action 1", "action 2", "action 3"]

@@ -15,7 +15,7 @@ from fpgame.common import Progress, silent
 from fpgame.errors import InputError
 from fpgame.io.case_record import fingerprint, record_case
 from fpgame.io.folder import check_folder, output_folder
-from fpgame.io.sweep_store import SweepStore
+from fpgame.io.sweep_store import FORMAT_VERSION, SweepStore
 from fpgame.io.table import Table
 from fpgame.model.case import Case
 from fpgame.studies.sweep.plan import Plan
@@ -129,6 +129,7 @@ class _Results:
             dimensions = [*plan.values, "action"][: values.ndim]
             variables[name] = (dimensions, values, {"long_name": meaning})
         about = {"threshold": threshold, "case": record_case(plan.base)[0], "versions": versions()}
+        about |= {"format": "fpgame sweep", "format_version": FORMAT_VERSION}
         return Dataset(variables, plan.coordinates() | {"action": list(plan.actions)}, about)
 
 
