@@ -61,7 +61,7 @@ class Case(Section):
     def method(self) -> Method:
         """The method asked for, or else the default for this case."""
         solver = self.solver
-        on_a_grid = solver.diffusion or solver.domain is not None or solver.mesh is not None
+        on_a_grid = solver.diffusion or solver.is_fixed
         if solver.method is not None:
             return solver.method
         if on_a_grid or (self.action_count <= 3 and self.initial.has_density):

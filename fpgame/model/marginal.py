@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fpgame.model.mesh import Mesh
-from fpgame.model.series import CloudSeries, GridSeries
+from fpgame.model.series import THINNEST, GridSeries
 from fpgame.model.solution import Snapshot
 
 POINTS_PER_CELL = 8
@@ -16,7 +16,10 @@ def marginal(points: Snapshot, actions: Sequence[int]) -> Snapshot:
     """A histogram of the stimuli of `actions`, with each cell's mean drift (zero if empty)."""
     stimuli, dimension = points.stimuli[:, actions], len(actions)
     cells = int(np.clip((len(stimuli) / POINTS_PER_CELL) ** (1 / dimension) + 0.5, 1, MOST_CELLS))
-    grid = GridSeries.histogram(CloudSeries(stimuli[None], np.ones(len(stimuli))), cells)
+    lower, upper = stimuli.min(axis=0), stimuli.max(axis=0)
+    upper = np.maximum(upper, lower + 4 * THINNEST * upper.sum())
+    # The box may get widened, so the points are binned only once it is placed.
+    grid = GridSeries.on_boxes(cells, lower[None], upper[None], np.zeros((1, cells**dimension)))
     unit = np.linalg.solve(grid.axes[0], (stimuli - grid.origin[0]).T)
     places = ((unit + 1) / 2 * cells).astype(int).clip(0, cells - 1)
     owner = np.ravel_multi_index(tuple(places), (cells,) * dimension, order="F")

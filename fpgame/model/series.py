@@ -48,16 +48,11 @@ class GridSeries:
         return cls(Mesh.grid(edges), origin, axes, mass)
 
     @classmethod
-    def histogram(cls, cloud: CloudSeries, cells: int) -> Self:
-        """Bin a cloud of two or three stimuli, at each time on the smallest box around it."""
-        lower, upper = cloud.stimuli.min(axis=1), cloud.stimuli.max(axis=1)
-        upper = np.maximum(upper, lower + 4 * THINNEST * upper.sum(axis=1, keepdims=True))
-        mass = [
-            np.histogramdd(points, cells, np.column_stack(box).tolist(), weights=cloud.weights)[0].T
-            for points, *box in zip(cloud.stimuli, lower, upper, strict=True)
-        ]
-        axes = (upper - lower)[:, :, None] / 2 * np.eye(lower.shape[1])
-        return cls.on_unit_grid(cells, (lower + upper) / 2, axes, np.reshape(mass, (len(axes), -1)))
+    def on_boxes(cls, cells: int, lower: Floats, upper: Floats, mass: Floats) -> Self:
+        """A series on upright boxes with the corners `lower` and `upper`, `[time, action]`."""
+        half_widths = (upper - lower) / 2
+        axes = half_widths[:, :, None] * np.eye(lower.shape[1])
+        return cls.on_unit_grid(cells, lower + half_widths, axes, mass)
 
     def to_stimuli(self, index: int, points: Floats) -> Floats:
         """Where the mesh's `points` in ξ lie at this snapshot."""

@@ -66,6 +66,11 @@ class Solver(Section):
     edge_tolerance: Annotated[Positive, Field(le=0.1)] = 1e-4
     """The mass that may reach the edge of a fixed domain before the run stops."""
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether a domain or a mesh is given, so that the grid stands still."""
+        return self.domain is not None or self.mesh is not None
+
     @model_validator(mode="after")
     def _has_one_domain(self) -> Self:
         if self.domain is not None and self.mesh is not None:

@@ -6,7 +6,7 @@ from typer import Option
 
 from fpgame.classical.rules import RULES
 from fpgame.cli.games import GameArgument, Order, mixture_text, parse_order, parse_weights
-from fpgame.cli.options import Json, Out, Set, parse_overrides, result_folder
+from fpgame.cli.options import Json, Out, Set, parse_list, parse_overrides, result_folder
 from fpgame.cli.terminal import print_json, progress_bar, show
 from fpgame.io.folder import output_folder
 from fpgame.io.table import Table
@@ -54,7 +54,7 @@ def command(
     changes = parse_overrides(overrides)
     for_case = {k: changes.pop(k) for k in list(changes) if case and key_path(k)[0] != "game"}
     game = load_game(source, changes)
-    rules = [name for names in rule or ["fictitious-play"] for name in names.split(",")]
+    rules = parse_list(rule, str, "--rule") or ["fictitious-play"]
     options: dict[str, Any] = {
         "schedule": schedule,
         "beta": beta,

@@ -89,10 +89,8 @@ class Portrait:
     def grid(self) -> GridSeries | None:
         if not self._cells:
             return None
-        half_widths = (self._upper - self._lower) / 2
-        axes = half_widths[:, :, None] * np.eye(half_widths.shape[1])
         mass = self._counts / self._count
-        return GridSeries.on_unit_grid(self._cells, self._lower + half_widths, axes, mass)
+        return GridSeries.on_boxes(self._cells, self._lower, self._upper, mass)
 
     def resolved(self, grid: GridSeries) -> Bools:
         """Whether there are agents enough, spread over a cell or more in every direction."""

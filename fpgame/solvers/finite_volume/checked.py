@@ -11,7 +11,7 @@ from fpgame.model.case import Case
 from fpgame.model.series import GridSeries
 from fpgame.model.solution import Solution
 from fpgame.solvers.characteristics import Moments, moments
-from fpgame.solvers.finite_volume.march import check_size, is_fixed, march
+from fpgame.solvers.finite_volume.march import check_size, march
 
 DEFAULT_CELLS = {2: (64, 128, 256), 3: (32, 64)}
 """By the number of actions: the cells along each axis that are tried in turn."""
@@ -42,7 +42,7 @@ def solve_on_grid(case: Case, progress: Progress = silent) -> Solution:
     defaults = (DIFFUSION_CELLS if solver.diffusion else DEFAULT_CELLS)[case.action_count]
     ladder = (solver.cells,) if solver.cells else defaults
     check_size(case, ladder[0])
-    is_automatic = not solver.cells and solver.scheme == "muscl" and not is_fixed(case)
+    is_automatic = not solver.cells and solver.scheme == "muscl" and not solver.is_fixed
     first_order = moments(case, case.times, tolerance=MEAN_TOLERANCE / 20)
     for cells in ladder:
         if solver.diffusion:

@@ -36,7 +36,7 @@ def march(case: Case, cells: int, progress: Progress = silent, *, guarded: bool 
     mean, variance, resolved, placements, masses = map(np.array, zip(*records, strict=True))
     origin, axes = placements[..., -1], placements[..., :-1]
     resolved &= masses.min(axis=1) > -1e-14
-    if is_fixed(case):
+    if case.solver.is_fixed:
         grid = GridSeries(marcher.grid.mesh, origin, axes, masses)
     else:
         grid = GridSeries.on_unit_grid(cells, origin, axes, masses)
@@ -55,7 +55,7 @@ def visit(
     """Yield the one marcher at each of the rising `times`."""
     grid, frame, masses = lay_out(case, cells)
     tolerance = case.solver.edge_tolerance
-    if is_fixed(case) and masses.sum() < 1 - tolerance:
+    if case.solver.is_fixed and masses.sum() < 1 - tolerance:
         raise _too_small(case, f"at t = 0 a mass of {1 - masses.sum():.2g} lies outside")
     marcher = Marcher(case, grid, frame, masses / masses.sum())
     scale, end = case.time_scale, case.time.end
@@ -63,7 +63,7 @@ def visit(
     clock = np.log1p if case.learning.memory_decay == 0 else np.positive
 
     def after_step() -> None:
-        if guarded and is_fixed(case) and mass_at_edge(marcher) > tolerance:
+        if guarded and case.solver.is_fixed and mass_at_edge(marcher) > tolerance:
             event = f"a mass above solver.edge_tolerance = {tolerance:g} has reached the edge of"
             raise _too_small(case, f"at t = {marcher.time:.4g} {event}")
         if guarded and case.solver.diffusion:
@@ -77,14 +77,7 @@ def visit(
 
 def moments(marcher: Marcher) -> tuple[Floats, Floats]:
     """The mean and the variance of λ."""
-    placement = marcher.placement
-    stimuli = placement[:, :-1] @ marcher.grid.centres + placement[:, -1:]
-    return strategy_moments(stimuli.T, marcher.masses)
-
-
-def is_fixed(case: Case) -> bool:
-    """Whether the case brings its own domain or mesh."""
-    return case.solver.domain is not None or case.solver.mesh is not None
+    return strategy_moments(marcher.stimuli, marcher.masses)
 
 
 def check_size(case: Case, cells: int) -> None:
@@ -108,12 +101,8 @@ def _too_small(case: Case, event: str) -> RunError:
     free = case.replace({f"solver.{key}": None for key in fixed})
     lower, upper = case.initial.bounds
     for marcher in visit(free, 32, case.time.end * np.linspace(0, 1, 41) ** 2, guarded=False):
-        filled = marcher.grid.centres[:, marcher.masses > 1e-9]
-        stimuli = marcher.placement[:, :-1] @ filled + marcher.placement[:, -1:]
-        lower, upper = (
-            np.minimum(lower, stimuli.min(axis=1)),
-            np.maximum(upper, stimuli.max(axis=1)),
-        )
+        filled = marcher.stimuli[marcher.masses > 1e-9]
+        lower, upper = np.minimum(lower, filled.min(axis=0)), np.maximum(upper, filled.max(axis=0))
     # The margin is for the tails that numerical diffusion adds on a fixed grid.
     margin = (upper - lower) * (1.0 if case.solver.scheme == "upwind" else 0.5)
     ranges = np.column_stack([np.maximum(lower - margin, 0), upper + margin])

@@ -60,6 +60,12 @@ class Marcher:
     def placement(self) -> Floats:
         return self.frame.placement(self.frame.state)
 
+    @property
+    def stimuli(self) -> Floats:
+        """Where the cells' centres lie, `[cell, action]`."""
+        placement = self.placement
+        return np.transpose(placement[:, :-1] @ self.grid.centres + placement[:, -1:])
+
     def advance(self, until: float, after_step: Callable[[], None]) -> None:
         """Step to the time `until` exactly."""
         while self.time < until:

@@ -76,8 +76,7 @@ def remarks(study: Refinement, *, brief: bool = False) -> list[str]:
                 lines.append(f"{scheme} at {_name(study, level)} went negative, down to {least}.")
     if len(levels) < 3:
         lines.append("Extrapolation, and orders from changes, need three levels.")
-    solver = study.case.solver
-    if study.varied == "time_step" and solver.domain is None and solver.mesh is None:
+    if study.varied == "time_step" and not study.case.solver.is_fixed:
         lines.append(
             "The moving grid itself depends on the step; a fixed domain keeps the two apart."
         )
