@@ -13,7 +13,7 @@ import numpy as np
 from fpgame.common import Floats
 from fpgame.model.case import Case
 from fpgame.model.encounter import Encounter
-from fpgame.numerics.ssprk import EULER_STEPS, ssprk_step
+from fpgame.numerics.ssprk import EULER_STEPS, TEN_STAGES
 from fpgame.solvers.finite_volume.fipy_internals import fipy, restart, solve_step
 from fpgame.solvers.finite_volume.flux import COURANT, Opponents
 from fpgame.solvers.finite_volume.grid import placed
@@ -153,7 +153,7 @@ class MidpointStepper(TimeStepper):
             Unknowns(middle.values, start.frame)
             for middle, start in zip(_ends(middles), before, strict=True)
         ]
-        ends = ssprk_step(halfway, carried, blend)
+        ends = TEN_STAGES.step(halfway, carried, blend)
         for density, middle, end in zip(densities, middles, ends, strict=True):
             density.accept(Unknowns(2 * middle.unknowns.values - density.values, end.frame), step)
             density.held_back += step * middle.held_back

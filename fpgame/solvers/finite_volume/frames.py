@@ -30,8 +30,9 @@ SLIVER_SLANT, LOGIT_SLANT = 0.1, 0.5
 Less would cost more remaps, each of which smears a little."""
 COLLAPSED_WIDTH = 1e-9
 """A frame shrinks no further, relative to the states: round-off would swamp its velocities."""
-FRAME_TOLERANCE = 2e-6
-"""The mean state's relative error in one step, on 64 cells: a hundredth of what m may have."""
+FRAME_TOLERANCE = 8e-6
+"""For the estimate of the mean state's relative error in one step, on 64 cells. That is the error
+of a method of lower order, so the true one does not show beside the grid's."""
 LEAST_LOG_STATE = -500.0
 """A state this small adds nothing to a sum. Its logarithm falls on, but its value stays here."""
 

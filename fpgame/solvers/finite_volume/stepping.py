@@ -1,4 +1,4 @@
-"""Advancing the densities of all groups together, by SSPRK(10,4) with automatic steps."""
+"""Advancing the densities of all groups together, by Runge–Kutta with automatic steps."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
@@ -7,13 +7,14 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from fpgame.common import Floats, Ints, Progress, silent
+from fpgame.compiled import borrowing
 from fpgame.geometry.mesh import TensorGrid
 from fpgame.geometry.series import GridSeries
 from fpgame.model.case import Case
 from fpgame.model.encounter import Encounter
 from fpgame.model.group import Group
 from fpgame.model.rule import Field
-from fpgame.numerics.ssprk import ERROR_WEIGHTS, EULER_STEPS, STAGE_TIMES, ssprk_step
+from fpgame.numerics.ssprk import EULER_STEPS, FIVE_STAGES, SSPRK, TEN_STAGES
 from fpgame.results.history import History
 from fpgame.solvers.accuracy import Inaccurate
 from fpgame.solvers.finite_volume import flux
@@ -259,7 +260,7 @@ class StockSchemeDensity(CellDensity):
     def _transport(
         self, values: Floats, flows: Floats, step: float, losses: Floats, updated: Floats
     ) -> tuple[float, float]:
-        self._mean_flows += flows / len(STAGE_TIMES)
+        self._mean_flows += flows / len(TEN_STAGES.weights)
         if self.diffusion is None:
             updated += values
             by_diffusion = 0.0
@@ -290,6 +291,8 @@ class TimeStepper:
         self.time = 0.0
         self.steps = 0
         self._next_step = case.time_scale / 4
+        self._stiffness = 0.0
+        """The greatest of any stage in the last attempt."""
 
     def advance(self, until: float, after_step: Callable[[], None] = lambda: None) -> None:
         """Step to the time `until` exactly, and on the way to each change of the payoffs."""
@@ -335,43 +338,60 @@ class TimeStepper:
 
     def _attempt(self, encounter: Encounter, starts: list[Stage], step: float) -> float:
         """Try a step, and keep it if it is acceptable. Return it over the longest that is."""
-        densities = self.densities
-        euler_step = step / EULER_STEPS
-        courant = 0.0
-        errors = [np.zeros(1) for _ in densities]
-        held_back = [0.0 for _ in densities]
+        densities, method = self.densities, self._method(step)
+        lengths, times = (step * method.lengths).tolist(), (step * method.times).tolist()
+        longest_stage = max(lengths)
+        # The Courant limit of five stages is kept strictly, since ten can take the same step.
+        hopeless = 1.5 if method is TEN_STAGES else 1.0
+        self._stiffness = 0.0
+        rates: list[list[Floats]] = [[] for _ in densities]
+        outflows: list[list[float]] = [[] for _ in densities]
 
         def euler(unknowns: list[Unknowns], number: int) -> list[Unknowns]:
-            nonlocal courant
             stages = starts
             if number > 0:
                 stages = [each.stage(own) for each, own in zip(densities, unknowns, strict=True)]
-            time = self.time + float(STAGE_TIMES[number]) * step
             moved = []
-            for index, opponents in enumerate(self._opponents(encounter, time, stages)):
-                found = densities[index].euler(stages[index], opponents, euler_step)
+            faced = self._opponents(encounter, self.time + times[number], stages)
+            for index, opponents in enumerate(faced):
+                found = densities[index].euler(stages[index], opponents, lengths[number])
                 moved.append(found.unknowns)
-                courant = max(courant, euler_step * found.stiffness)
-                errors[index] = errors[index] + ERROR_WEIGHTS[number] * found.rate
-                held_back[index] += step * found.held_back / len(STAGE_TIMES)
-            if courant > 1.5:
+                rates[index].append(found.rate)
+                outflows[index].append(found.held_back)
+                self._stiffness = max(self._stiffness, found.stiffness)
+            if longest_stage * self._stiffness > hopeless:
                 raise _CourantExceeded
             return moved
 
         for density in densities:
             density.begin(step)
         try:
-            ends = ssprk_step([start.unknowns for start in starts], euler, blend)
+            ends = method.step([start.unknowns for start in starts], euler, blend)
         except _CourantExceeded:
-            return courant
-        sizes = [each.step_error(step * own) for each, own in zip(densities, errors, strict=True)]
-        # The embedded method's error grows as the fourth power of the step.
-        excess = float(np.max([np.max(sizes) ** (1 / 4), courant]))
+            if method is FIVE_STAGES:
+                return self._attempt(encounter, starts, step)
+            return longest_stage * self._stiffness
+        sizes = [
+            density.step_error(step * np.einsum("s,s...", method.error_weights, own))
+            for density, own in zip(densities, rates, strict=True)
+        ]
+        # The embedded method's error grows as the fourth power of the step. The Courant limit on
+        # the next step is that of ten stages, whichever took this one.
+        excess = float(np.max([np.max(sizes) ** (1 / 4), step / EULER_STEPS * self._stiffness]))
         if excess <= 1:
-            for density, end, mass in zip(densities, ends, held_back, strict=True):
+            for density, end, own in zip(densities, ends, outflows, strict=True):
                 density.accept(end, step)
-                density.held_back += mass
+                density.held_back += step * float(method.weights @ own)
         return excess if np.isfinite(excess) else np.inf
+
+    def _method(self, step: float) -> SSPRK:
+        """The cheaper one that can bear this step."""
+        solver = self.case.solver
+        # A study of the time step needs one method at all its levels, and FiPy's terms need ten.
+        if solver.time_step is not None or solver.scheme in flux.STOCK_TERMS:
+            return TEN_STAGES
+        is_bearable = step * FIVE_STAGES.lengths.max() * self._stiffness <= STEP_MARGIN
+        return FIVE_STAGES if is_bearable else TEN_STAGES
 
     def _opponents(self, encounter: Encounter, time: float, stages: list[Stage]) -> list[Opponents]:
         """For each density."""
@@ -401,12 +421,18 @@ class TimeStepper:
 
 def blend(firsts: list[Unknowns], seconds: list[Unknowns], share: float) -> list[Unknowns]:
     def between(first: Floats, second: Floats) -> Floats:
-        mixed = second - first
-        mixed *= share  # In place, since a fresh array of this size costs as much as the sum.
-        mixed += first
+        mixed = np.empty(first.shape)
+        _blend(first.ravel(), second.ravel(), share, mixed.ravel())
         return mixed
 
     return [Unknowns(*map(between, a, b)) for a, b in zip(firsts, seconds, strict=True)]
+
+
+@borrowing
+def _blend(first: Floats, second: Floats, share: float, mixed: Floats) -> None:
+    """One pass through memory, where NumPy would take three."""
+    for index in range(len(mixed)):
+        mixed[index] = first[index] + share * (second[index] - first[index])
 
 
 def other_method(case: Case) -> str:
