@@ -6,6 +6,7 @@ the step, ten stages go four times as far as five. Where they do not, five are h
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -28,6 +29,13 @@ class SSPRK(ABC):
     error_weights: Floats
     """The weights less those of an embedded method of third order. Their sum with the stages'
     rates, times the step, estimates its error."""
+    error_factor: float
+    """The methods' estimates are alike, but their own errors are about in this proportion."""
+
+    @cached_property
+    def longest(self) -> float:
+        """Of the `lengths`."""
+        return float(self.lengths.max())
 
     @abstractmethod
     def step(self, start: State, euler: Euler[State], blend: Blend[State]) -> State:
@@ -41,6 +49,7 @@ class _TenStages(SSPRK):
     times = np.array([0, 1, 2, 3, 4, 2, 3, 4, 5, 6]) / 6
     weights = np.full(10, 1 / 10)
     error_weights = weights - np.array([0, 4, 0, 0, 5, 6, 0, 0, 0, 3]) / 18
+    error_factor = 1.0
 
     def step(self, start: State, euler: Euler[State], blend: Blend[State]) -> State:
         state = start
@@ -54,7 +63,7 @@ class _TenStages(SSPRK):
 
 
 class _FiveStages(SSPRK):
-    """Spiteri and Ruuth's SSPRK(5,4). Its estimate is scaled to the size of the other's."""
+    """Spiteri and Ruuth's SSPRK(5,4)."""
 
     lengths = np.array([0.39175222657189, *[0.663050807850946] * 3, 0.584438703993959])
     times = np.array([0, 0.39175222657189, 0.58607968931154, 0.474542363121399, 0.935010630967652])
@@ -64,6 +73,7 @@ class _FiveStages(SSPRK):
     error_weights = np.array(
         [-0.01393028105835, 0.05967026498136, -0.08985728219604, 0.02597914962861, 0.01813814864442]
     )
+    error_factor = 4.0
 
     def step(self, start: State, euler: Euler[State], blend: Blend[State]) -> State:
         state = euler(start, 0)

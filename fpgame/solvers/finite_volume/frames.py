@@ -17,7 +17,7 @@ from fpgame.model.initial import InitialDensity
 from fpgame.model.rule import Field, Rule
 from fpgame.numerics.remap import remap
 from fpgame.solvers.finite_volume.diffusion import Diffusion
-from fpgame.solvers.finite_volume.flux import Axes, Opponents, mapped, velocities
+from fpgame.solvers.finite_volume.flux import COURANT, Axes, Opponents, mapped, velocities
 from fpgame.solvers.finite_volume.grid import Grid, box_placement, placed
 
 FITTED_REACH, CROWDED_REACH = 0.875, 0.94
@@ -57,6 +57,8 @@ class Frame:
     """A fixed placement [L | c]. Moving frames keep in `state` what is integrated in time."""
 
     is_moving: ClassVar[bool] = False
+    courant: ClassVar[float] = COURANT["muscl"]
+    """The share of a cell that may flow out in a forward Euler step."""
 
     def __init__(self, state: Floats) -> None:
         self.state = state
@@ -97,6 +99,7 @@ class AffineFrame(Frame):
     """
 
     is_moving = True
+    courant = 0.8  # Only the far tails come near it, since the bulk nearly stands still.
 
     def __init__(self, group: Group, grid: Grid, box: Floats, largest_payoff: float) -> None:
         self._grid = grid

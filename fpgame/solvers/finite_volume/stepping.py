@@ -200,7 +200,8 @@ class TensorDensity(CellDensity):
     ) -> tuple[float, float]:
         values, frame = stage.unknowns.values, (stage.placement, *movement[1:])
         stiffness = self._flux.transport(values, *frame, field, self._beta, step, losses, updated)
-        return stiffness, 0.0 if self.frame.is_moving else self._outflow_at_walls(stage, field)
+        held_back = 0.0 if self.frame.is_moving else self._outflow_at_walls(stage, field)
+        return stiffness * COURANT["muscl"] / self.frame.courant, held_back
 
     def _outflow_at_walls(self, stage: Stage, field: Field) -> float:
         """The mass per unit time that the drift would carry out of a fixed, upright box."""
@@ -273,6 +274,23 @@ class StockSchemeDensity(CellDensity):
         return max(by_diffusion, by_term), held_back
 
 
+class _Trial(NamedTuple):
+    """A step that is not yet accepted. The lists have an entry for each density."""
+
+    ends: list[Unknowns]
+    held_back: list[float]
+    courant: float
+    """The step over the longest forward Euler step that is safe."""
+    error: float
+    """The estimate, over its tolerance. It grows as the fourth power of the step."""
+
+    def excess(self, method: SSPRK) -> float:
+        """The step over the longest that is acceptable for this `method`."""
+        if not np.isfinite(self.error):
+            return np.inf
+        return max((method.error_factor * self.error) ** (1 / 4), method.longest * self.courant)
+
+
 class _CourantExceeded(Exception):
     """A stage was so far past its limit that the rest of the step is not worth taking."""
 
@@ -291,8 +309,8 @@ class TimeStepper:
         self.time = 0.0
         self.steps = 0
         self._next_step = case.time_scale / 4
-        self._stiffness = 0.0
-        """The greatest of any stage in the last attempt."""
+        self._five_stage_step = np.inf
+        """The longest that five stages can take, to judge by the last attempt."""
 
     def advance(self, until: float, after_step: Callable[[], None] = lambda: None) -> None:
         """Step to the time `until` exactly, and on the way to each change of the payoffs."""
@@ -338,16 +356,33 @@ class TimeStepper:
 
     def _attempt(self, encounter: Encounter, starts: list[Stage], step: float) -> float:
         """Try a step, and keep it if it is acceptable. Return it over the longest that is."""
-        densities, method = self.densities, self._method(step)
+        solver = self.case.solver
+        # A study of the time step needs one method at all its levels, and FiPy's terms need ten.
+        may_choose = solver.time_step is None and solver.scheme not in flux.STOCK_TERMS
+        is_short = may_choose and step <= STEP_MARGIN * self._five_stage_step
+        for method in (FIVE_STAGES, TEN_STAGES) if is_short else (TEN_STAGES,):
+            trial = self._trial(method, encounter, starts, step)
+            self._five_stage_step = step / max(trial.excess(FIVE_STAGES), 1e-9)
+            if trial.excess(method) <= 1:
+                for density, end, mass in zip(
+                    self.densities, trial.ends, trial.held_back, strict=True
+                ):
+                    density.accept(end, step)
+                    density.held_back += mass
+                break
+        return trial.excess(TEN_STAGES)
+
+    def _trial(
+        self, method: SSPRK, encounter: Encounter, starts: list[Stage], step: float
+    ) -> _Trial:
+        densities = self.densities
         lengths, times = (step * method.lengths).tolist(), (step * method.times).tolist()
-        longest_stage = max(lengths)
-        # The Courant limit of five stages is kept strictly, since ten can take the same step.
-        hopeless = 1.5 if method is TEN_STAGES else 1.0
-        self._stiffness = 0.0
+        stiffness = 0.0
         rates: list[list[Floats]] = [[] for _ in densities]
         outflows: list[list[float]] = [[] for _ in densities]
 
         def euler(unknowns: list[Unknowns], number: int) -> list[Unknowns]:
+            nonlocal stiffness
             stages = starts
             if number > 0:
                 stages = [each.stage(own) for each, own in zip(densities, unknowns, strict=True)]
@@ -358,8 +393,8 @@ class TimeStepper:
                 moved.append(found.unknowns)
                 rates[index].append(found.rate)
                 outflows[index].append(found.held_back)
-                self._stiffness = max(self._stiffness, found.stiffness)
-            if longest_stage * self._stiffness > hopeless:
+                stiffness = max(stiffness, found.stiffness)
+            if method.longest * step * stiffness > 1.5:
                 raise _CourantExceeded
             return moved
 
@@ -368,30 +403,13 @@ class TimeStepper:
         try:
             ends = method.step([start.unknowns for start in starts], euler, blend)
         except _CourantExceeded:
-            if method is FIVE_STAGES:
-                return self._attempt(encounter, starts, step)
-            return longest_stage * self._stiffness
-        sizes = [
+            return _Trial([], [], step * stiffness, 0.0)
+        errors = [
             density.step_error(step * np.einsum("s,s...", method.error_weights, own))
             for density, own in zip(densities, rates, strict=True)
         ]
-        # The embedded method's error grows as the fourth power of the step. The Courant limit on
-        # the next step is that of ten stages, whichever took this one.
-        excess = float(np.max([np.max(sizes) ** (1 / 4), step / EULER_STEPS * self._stiffness]))
-        if excess <= 1:
-            for density, end, own in zip(densities, ends, outflows, strict=True):
-                density.accept(end, step)
-                density.held_back += step * float(method.weights @ own)
-        return excess if np.isfinite(excess) else np.inf
-
-    def _method(self, step: float) -> SSPRK:
-        """The cheaper one that can bear this step."""
-        solver = self.case.solver
-        # A study of the time step needs one method at all its levels, and FiPy's terms need ten.
-        if solver.time_step is not None or solver.scheme in flux.STOCK_TERMS:
-            return TEN_STAGES
-        is_bearable = step * FIVE_STAGES.lengths.max() * self._stiffness <= STEP_MARGIN
-        return FIVE_STAGES if is_bearable else TEN_STAGES
+        held_back = step * np.dot(outflows, method.weights)
+        return _Trial(ends, held_back.tolist(), step * stiffness, float(np.max(errors)))
 
     def _opponents(self, encounter: Encounter, time: float, stages: list[Stage]) -> list[Opponents]:
         """For each density."""
