@@ -37,10 +37,10 @@ class Encounter:
 
     def play(self, means: Sequence[Floats]) -> list[Floats]:
         """The mean strategy of each side."""
-        play = [np.zeros(1)] * len(self.tables)
+        play: dict[int, Floats] = {}
         for side, share, mean in zip(self.sides, self.shares, means, strict=True):
-            play[side] = play[side] + share * mean
-        return play
+            play[side] = play[side] + share * mean if side in play else share * mean
+        return [play[side] for side in range(len(self.tables))]
 
     def laws(self, means: Sequence[Floats]) -> list[Floats]:
         """For each side, the probability of each outcome."""

@@ -116,7 +116,7 @@ def per_action(values: tuple[float, ...], count: int, key: str) -> Floats:
     """One value for each action; a single value serves them all."""
     if len(values) not in (1, count):
         raise InputError(f"has {len(values)} entries; give {count}, one for each action", key)
-    return np.broadcast_to(np.array(values), count)
+    return np.full(count, values, dtype=float)
 
 
 def tensor_product(factors: Sequence[Floats]) -> Floats:

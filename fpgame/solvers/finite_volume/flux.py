@@ -43,7 +43,7 @@ class Opponents(NamedTuple):
 
     @property
     def payoffs(self) -> Floats:
-        return self.table @ self.law
+        return np.asarray(self.table.dot(self.law))  # It takes half as long as `@`.
 
 
 @fused

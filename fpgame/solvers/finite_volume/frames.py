@@ -15,7 +15,7 @@ from fpgame.geometry import series
 from fpgame.model.group import Group
 from fpgame.model.initial import InitialDensity
 from fpgame.model.rule import Field, Rule
-from fpgame.numerics.remap import remap
+from fpgame.numerics.remap import remap_lines
 from fpgame.solvers.finite_volume.diffusion import Diffusion
 from fpgame.solvers.finite_volume.flux import COURANT, Axes, Opponents, mapped, velocities
 from fpgame.solvers.finite_volume.grid import Grid, box_placement, placed
@@ -133,7 +133,7 @@ class AffineFrame(Frame):
 
     def movement(self, state: Floats, field: Field) -> Movement:
         size, axes = len(state), self._grid.axes
-        found = Movement(np.zeros(state.shape), np.empty((size, size + 1)), np.eye(size))
+        found = Movement(np.zeros(state.shape), np.empty((size, size + 1)), np.zeros((size, size)))
         _affine_movement(state, self._centre, self._weights, field, self._beta, axes, *found)
         return found
 
@@ -258,12 +258,13 @@ def _affine_movement(
     motion: Floats,
     inverse: Floats,
 ) -> None:
-    """Fill in a `Movement`, whose `rate` begins as zero and whose `inverse` as the identity."""
+    """Fill in a `Movement`, whose `rate` and `inverse` begin as zeros."""
     size, count = len(axes), state.shape[1] - 1 - len(axes)
     shape, markers = np.empty((size, size)), np.empty((size, count))
     about_mean, origin = np.empty((size, size + 1)), np.empty(size)
     for row in range(size):
         origin[row] = 0.0
+        inverse[row, row] = 1.0
         for axis in range(size):
             shape[row, axis] = state[row, 1 + axis]
         for marker in range(count):
@@ -339,29 +340,21 @@ def sheared_masses(masses: Floats, grid: Grid, axis: int, row: Floats) -> Floats
     Each grid line along that axis is remapped by itself. What would fall outside lands in its ends.
     """
     cells = grid.cells_per_axis
-    edges = np.linspace(-1, 1, cells + 1)
-    middles = (edges[1:] + edges[:-1]) / 2
+    middles = (2 * np.arange(cells) + 1) / cells - 1
     across = [row[other] * middles for other in grid.axes if other != axis]
-    shifts = reduce(np.add.outer, across[::-1]).reshape(-1, 1) + row[-1]
-    places = (((edges - shifts) / row[axis] + 1) * cells / 2).clip(0, cells)
-    places[:, 0] = 0
-    places[:, -1] = cells
+    shifts = reduce(np.add.outer, across[::-1]).ravel() + row[-1]
+    firsts = ((-1 - shifts) / row[axis] + 1) * cells / 2
     # The axes that run slower than this one, itself, and those that run faster.
     lines = masses.reshape(-1, cells, cells**axis).mT
-    moved = _remap_lines(np.maximum(lines, 0, order="C").reshape(-1, cells), places)
-    if masses.min() < 0:  # FiPy's schemes leave negative masses, which `remap` does not take.
-        moved -= _remap_lines(np.maximum(-lines, 0, order="C").reshape(-1, cells), places)
-    return moved.reshape(lines.shape).mT.ravel()
 
+    def remapped(part: Floats) -> Floats:
+        positive = np.maximum(part, 0, order="C").reshape(-1, cells)
+        moved = np.zeros(positive.shape)
+        remap_lines(positive, firsts, 1 / row[axis], moved)
+        return moved.reshape(lines.shape).mT.ravel()
 
-@compiled
-def _remap_lines(lines: Floats, places: Floats) -> Floats:
-    moved, certain = np.empty_like(lines), np.ones(1)
-    for line in range(len(lines)):
-        found = remap(lines[line].reshape(-1, 1), places[line : line + 1], certain)
-        for cell in range(lines.shape[1]):
-            moved[line, cell] = found[0, cell]
-    return moved
+    # FiPy's schemes leave negative masses, which a remap does not take.
+    return remapped(lines) - remapped(-lines) if masses.min() < 0 else remapped(lines)
 
 
 class BoxFrame(Frame):
