@@ -73,7 +73,7 @@ class _FiveStages(SSPRK):
     error_weights = np.array(
         [-0.01393028105835, 0.05967026498136, -0.08985728219604, 0.02597914962861, 0.01813814864442]
     )
-    error_factor = 4.0
+    error_factor = 8.0  # For a linear equation, (1/120 − 0.0045) over (1/120 − 17/2160).
 
     def step(self, start: State, euler: Euler[State], blend: Blend[State]) -> State:
         state = euler(start, 0)

@@ -93,7 +93,8 @@ def sample_cells(mass: Floats, dimension: int, size: int) -> tuple[Ints, Floats]
         return np.arange(len(mass)), np.ones(len(mass))
     # To weigh every cell of a large grid would cost more than the tracing. So the sample is drawn
     # from a far larger one, in which all cells are equally likely.
-    filled = 1 / np.einsum("i,i", mass, mass)  # About as many cells as hold the mass.
+    # About as many cells as hold the mass. `@` would wake the threads of BLAS.
+    filled = 1 / np.einsum("i,i", mass, mass)
     thinning = max(int(filled / (CANDIDATES_PER_DRAW * size)), 1)
     candidates = (thinning * _stratified(len(mass) / thinning)).astype(np.int64)
     chances = size * _importance(mass, candidates, dimension)

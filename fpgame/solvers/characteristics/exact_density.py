@@ -65,9 +65,13 @@ class ExactDensity:
             problem = "has no density, since its mass sits on points or on the simplex"
             raise InputError(problem, self._group.key("initial"))
         self._initial = initial
-        self._found = found or moments(case, case.times)
-        self._plays = [interval.play() for interval in self._found.path.intervals]
-        self._least_totals = _least_totals(self._found.path, self._group)
+        self._follow(found or moments(case, case.times))
+
+    def _follow(self, found: LimitMoments) -> None:
+        self.found = found
+        """The moments along whose path of m the density is traced."""
+        self._plays = [interval.play() for interval in found.path.intervals]
+        self._least_totals = _least_totals(found.path, self._group)
         self._displacements: dict[float, float] = {}
 
     def at(self, stimuli: ArrayLike, time: float, tolerance: float = 1e-11) -> Floats:
@@ -96,33 +100,33 @@ class ExactDensity:
             raise InputError(f"should lie between 0 and the end, {self._case.time.end:g}", "time")
         time = float(time)
         if time not in self._displacements:
-            (bound,) = displacement_errors(self._found, self._group, np.array([time]))
+            (bound,) = displacement_errors(self.found, self._group, np.array([time]))
             self._displacements[time] = float(bound)
         return self._displacements[time]
 
     def error(self, grid: GridSeries, times: Floats) -> Floats:
         """Estimates of the L1 error of a grid's snapshots at these `times`.
 
-        They include how far the error of m may have displaced this density itself.
+        They include how far the error of m may have displaced this density itself. Where that
+        matters, a path that was solved to a loose goal is replaced by a finer one.
         """
         is_open = ~is_widened(grid)
         displaced = np.zeros(len(times))
-        displaced[is_open] = displacement_errors(self._found, self._group, times[is_open])
+        displaced[is_open] = displacement_errors(self.found, self._group, times[is_open])
         if not self._needs_finer_path(displaced):
             errors = distances(self.values, self._group.rule.choice, grid, times)
             # Learners need not be followed long after their density has collapsed.
             is_near = ~is_open & (errors < 1)
-            displaced[is_near] = displacement_errors(self._found, self._group, times[is_near])
+            displaced[is_near] = displacement_errors(self.found, self._group, times[is_near])
         if self._needs_finer_path(displaced):
-            return ExactDensity(self._case, self._group.name, self._found.at_default_goal).error(
-                grid, times
-            )
+            self._follow(self.found.at_default_goal)
+            return self.error(grid, times)
         return np.where(is_open | is_near, errors + displaced, DISJOINT).clip(max=DISJOINT)
 
     def _needs_finer_path(self, displaced: Floats) -> bool:
         return (
             displaced.max(initial=0) > RESOLVED / 50
-            and self._found.at_default_goal is not self._found
+            and self.found.at_default_goal is not self.found
         )
 
     def values(self, queries: Sequence[DensityQuery]) -> list[Floats]:

@@ -39,7 +39,7 @@ Cells = Mapping[str, int]
 """The cells along each axis of each group's grid."""
 
 PROPORTIONAL_CELLS = {2: (64, 128, 256), 3: (32, 64), 4: (24, 36), 5: (16, 22), 6: (14,)}
-LOGIT_CELLS = {2: (72, 144, 288), 3: (36, 72), 4: (28, 42), 5: (18, 24), 6: (14,)}
+LOGIT_CELLS = {2: (72, 144, 288), 3: (36, 72), 4: (32, 48), 5: (20, 26), 6: (14,)}
 DIFFUSING_CELLS = {2: (64, 96, 128), 3: (32, 48)}
 """The default grids, by the number of actions. Logit strategies are more curved, and need more
 cells. With diffusion the cost grows as the fourth or fifth power, so the grids are closer."""

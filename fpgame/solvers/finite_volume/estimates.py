@@ -107,15 +107,17 @@ class CharacteristicsCheck(RunCheck):
 
     def with_errors(self, name: str, history: History) -> History:
         assert history.grid is not None
+        exact_density = characteristics.ExactDensity(self._case, name, self.first_order)
+        density_error = exact_density.error(history.grid, self._case.times)
+        self.first_order = exact_density.found  # It may have been solved again, more finely.
         exact = self.first_order.groups[name]
         mean_gap = np.abs(history.mean_strategy - exact.mean_strategy).max(axis=1)
         variance_gap = np.abs(history.strategy_variance - exact.strategy_variance).max(axis=1)
-        exact_density = characteristics.ExactDensity(self._case, name, self.first_order)
         return replace(
             history,
             mean_error=mean_gap + exact.mean_error,
             variance_error=variance_gap + exact.variance_error,
-            density_error=exact_density.error(history.grid, self._case.times),
+            density_error=density_error,
         )
 
 

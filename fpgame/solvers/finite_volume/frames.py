@@ -62,6 +62,8 @@ class Frame:
 
     def __init__(self, state: Floats) -> None:
         self.state = state
+        self.is_thin = False
+        """Whether the density is so thin that a step's error could show in its position."""
 
     def placement(self, state: Floats) -> Floats:
         return state
@@ -188,8 +190,9 @@ class AffineFrame(Frame):
         unit = 1.0 if self._is_in_logs else min(size, self._choice_length)
         self._position_scale = unit
         if not is_sliver and widths[-1] > series.THINNEST * size:
-            # While a thin density can still be seen, it must lie right to a hundredth of its width.
-            self._position_scale = min(max(0.01 * widths[-1] / FRAME_TOLERANCE, 0.01 * unit), unit)
+            # While a thin density can still be seen, a step must place it to 1/400 of its width.
+            self._position_scale = min(max(widths[-1] / FRAME_TOLERANCE, unit) / 400, unit)
+        self.is_thin = self._position_scale < unit
         # The shape sets the variance, which needs fewer digits than m, and none once it is tiny.
         self._shape_scale = 30 * (widths[0] + 100 * COLLAPSED_WIDTH * size)
 

@@ -356,11 +356,7 @@ class TimeStepper:
 
     def _attempt(self, encounter: Encounter, starts: list[Stage], step: float) -> float:
         """Try a step, and keep it if it is acceptable. Return it over the longest that is."""
-        solver = self.case.solver
-        # A study of the time step needs one method at all its levels, and FiPy's terms need ten.
-        may_choose = solver.time_step is None and solver.scheme not in flux.STOCK_TERMS
-        is_short = may_choose and step <= STEP_MARGIN * self._five_stage_step
-        for method in (FIVE_STAGES, TEN_STAGES) if is_short else (TEN_STAGES,):
+        for method in self._methods(step):
             trial = self._trial(method, encounter, starts, step)
             self._five_stage_step = step / max(trial.excess(FIVE_STAGES), 1e-9)
             if trial.excess(method) <= 1:
@@ -370,7 +366,20 @@ class TimeStepper:
                     density.accept(end, step)
                     density.held_back += mass
                 break
+            # To take a stage sets the FiPy variables of a user's equation.
+            starts = [density.stage(density.unknowns) for density in self.densities]
         return trial.excess(TEN_STAGES)
+
+    def _methods(self, step: float) -> list[SSPRK]:
+        """Those worth trying, the cheaper first."""
+        solver = self.case.solver
+        # A study of the time step needs one method at all its levels, and FiPy's terms need ten.
+        if solver.time_step is not None or solver.scheme in flux.STOCK_TERMS:
+            return [TEN_STAGES]
+        is_thin = any(density.frame.is_thin for density in self.densities)
+        if is_thin or step > STEP_MARGIN * self._five_stage_step:
+            return [TEN_STAGES]
+        return [FIVE_STAGES, TEN_STAGES]
 
     def _trial(
         self, method: SSPRK, encounter: Encounter, starts: list[Stage], step: float
