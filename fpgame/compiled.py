@@ -5,7 +5,8 @@ This is the only module that uses private parts of numba, and tests/test_compile
 - its cache classes, because its own cache watches only the kernel's file. That would keep a kernel
   after an edit to a formula, a constant or a NamedTuple in another one;
 - its switch for reference counting and its code generator, which make the agents 1.4 to 4.5 times
-  as fast.
+  as fast;
+- its libraries of code, which spare a first run a third of its compiling.
 
 Under NUMBA_DISABLE_JIT=1 every kernel runs as plain Python, for a debugger.
 """
@@ -26,6 +27,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic, is_jitted
 
@@ -56,7 +59,13 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
 def subroutine(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """A part of kernels that allocates nothing. Python cannot call it, so it compiles sooner."""
     options |= {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options.setdefault("pipeline_class", _SubroutineCompiler)
     return cast(Callable[P, R], numba.njit(error_model="numpy", **options)(function))
+
+
+def outlined(function: Callable[P, R]) -> Callable[P, R]:
+    """A `subroutine` that stays a call, so that its loops are not compiled again at every use."""
+    return subroutine(function, pipeline_class=_OutlinedCompiler)
 
 
 def fused(function: Callable[P, R]) -> Callable[P, R]:
@@ -89,6 +98,46 @@ def _interpreted(function: Callable[P, R]) -> Callable[P, R]:
             return cast(Any, function)(*map(with_attributes, arguments), **keywords)
 
     return kernel
+
+
+# Subroutines. numba would optimise and translate each by itself, and again in each of its callers.
+
+
+class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
+    """Code that is optimised and translated only as a part of the kernels that call it."""
+
+    is_outlined = False
+
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            if self.is_outlined and not function.is_declaration:
+                function.attributes.add("noinline")
+        super().add_ir_module(module)
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        # numba writes to the module's variables, so it gets a copy that has those and no functions.
+        code, self._final_module = self._final_module, self._final_module.clone()
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+        super()._finalize_final_module()
+        self._final_module = code
+
+
+class _SubroutineCompiler(Compiler):  # type: ignore[misc]
+    is_outlined = False
+
+    def compile_extra(self, function: Any) -> Any:
+        self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.is_outlined = self.is_outlined
+        return super().compile_extra(function)
+
+
+class _OutlinedCompiler(_SubroutineCompiler):
+    is_outlined = True
 
 
 # The instructions. Each is a Python function, and the code that takes its place in a kernel.

@@ -5,10 +5,11 @@ characteristics take 10 to 25% longer without it.
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
-from fpgame.compiled import inlined
+from fpgame.compiled import subroutine
 
 LEAST_LOG = -650.0
 """Arguments count as no lower than this, and no higher than its opposite. That leaves a factor of
@@ -24,7 +25,7 @@ _ROUNDER = 1.5 * 2.0**52
 _TAYLOR = tuple(tuple(1 / math.factorial(k + low) for k in range(4)) for low in (9, 5, 1))
 
 
-@inlined
+@partial(subroutine, forceinline=True)
 def exp(z: float) -> float:
     """e^z to two units in the last place, as 2ⁿ e^r with |r| ≤ ½ log 2."""
     z = min(max(z, LEAST_LOG), -LEAST_LOG)

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.polynomial import Polynomial
 
 from fpgame.common import Floats
-from fpgame.compiled import borrowing, inlined, subroutine
+from fpgame.compiled import borrowing, outlined, subroutine
 from fpgame.solvers.characteristics.equations import NodeSystem, clear, polynomial, rates, step_at
 
 STAGE_COUNT = 16
@@ -63,7 +63,7 @@ def error_scale(value: Floats) -> Floats:
     return 1 + np.abs(value) / 10
 
 
-_error_scale = inlined(error_scale)
+_error_scale = subroutine(error_scale)
 
 
 @borrowing
@@ -162,7 +162,7 @@ def trace_back(
                 now[worst % nodes] = np.nan  # It has run into a singularity.
 
 
-@subroutine
+@outlined
 def _drop_strays(system: NodeSystem, now: Floats, limits: Floats, floor: float) -> int:
     """Turn the nodes that are out of bounds into NaN, and count the others."""
     actions = limits.shape[1]
@@ -184,7 +184,7 @@ def _drop_strays(system: NodeSystem, now: Floats, limits: Floats, floor: float) 
     return remaining
 
 
-@inlined
+@outlined
 def _stages(
     system: NodeSystem, time: float, step: float, now: Floats, work: Floats, first: int, stop: int
 ) -> None:
@@ -196,7 +196,7 @@ def _stages(
         rates(system, time + _OFFSETS[stage] * step, work[TRIAL], work[stage])
 
 
-@subroutine
+@outlined
 def _error(step: float, now: Floats, work: Floats, tolerance: float) -> tuple[float, int]:
     """The error of a step as a multiple of the `tolerance`, and the unknown that errs the most."""
     clear(work[FIFTH_ORDER_ERROR : THIRD_ORDER_ERROR + 1])
@@ -219,13 +219,13 @@ def _error(step: float, now: Floats, work: Floats, tolerance: float) -> tuple[fl
     return fifth**2 / np.sqrt(fifth**2 + third**2 / 100), worst
 
 
-@inlined
+@subroutine
 def _growth(error: float) -> float:
     """The usual controller: the next step over this one."""
     return float(min(max(0.85 * error ** (-1 / 8), 0.2), 6.0))
 
 
-@subroutine
+@outlined
 def _interpolate(work: Floats, start: float, end: float, time: float, out: Floats) -> None:
     """The unknowns at a `time` within the last step."""
     _copy(work[BEFORE], out)
@@ -234,7 +234,7 @@ def _interpolate(work: Floats, start: float, end: float, time: float, out: Float
         _add((end - start) * weight, work[stage], out)
 
 
-@subroutine
+@outlined
 def _dense_output(work: Floats, first: int, step: float, powers: Floats) -> None:
     """The last step's interpolant of the unknowns from `first` on, as rising `powers`."""
     clear(powers)
@@ -247,20 +247,20 @@ def _dense_output(work: Floats, first: int, step: float, powers: Floats) -> None
 # numba's own array arithmetic would allocate, and its assignment of slices is slow.
 
 
-@subroutine
+@outlined
 def _add(weight: float, source: Floats, target: Floats) -> None:
     if weight != 0:
         for index in range(len(source)):
             target[index] += weight * source[index]
 
 
-@subroutine
+@outlined
 def _copy(source: Floats, target: Floats) -> None:
     for index in range(len(source)):
         target[index] = source[index]
 
 
-@subroutine
+@outlined
 def _widen(least: Floats, greatest: Floats, values: Floats) -> None:
     for index in range(len(values)):
         least[index] = min(least[index], values[index])

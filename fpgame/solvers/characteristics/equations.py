@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from fpgame.common import Bools, Floats, Ints
-from fpgame.compiled import inlined, subroutine
+from fpgame.compiled import inlined, outlined, subroutine
 from fpgame.model.case import Case
 from fpgame.model.encounter import Encounter
 from fpgame.model.group import Group
@@ -207,7 +207,7 @@ _drift = subroutine(drift)
 _drift_slope = subroutine(drift_slope)
 
 
-@subroutine
+@outlined
 def rates(system: NodeSystem, time: float, unknowns: Floats, out: Floats) -> None:
     """Set `out` to the rates of change of the `unknowns`, and `system.means` to the true means."""
     means = system.means
@@ -240,7 +240,7 @@ def rates(system: NodeSystem, time: float, unknowns: Floats, out: Floats) -> Non
         _move_mean(_weights(system.weights, block), x, played, out[first : first + means.shape[1]])
 
 
-@subroutine
+@outlined
 def clear(table: Floats) -> None:
     """numba takes far longer to compile `table[:] = 0`."""
     for row in range(len(table)):
@@ -259,10 +259,11 @@ def _weights(weights: Floats, block: Any) -> Floats:
     return weights[block.first_weight : block.first_weight + block.nodes]
 
 
-@subroutine
+@outlined
 def _proportional_odds(z: Floats, shifts: Floats, x: Floats, odds: Floats) -> None:
     """Fill in the shifted states `x`, and `odds` that are proportional to λ."""
-    top = _largest(z, odds[-1])
+    top = odds[-1]
+    _largest(z, top)
     for k in range(len(z) - 1):
         shift = shifts[k]
         for node in range(len(top)):
@@ -272,9 +273,10 @@ def _proportional_odds(z: Floats, shifts: Floats, x: Floats, odds: Floats) -> No
             odds[k, node] = x[k, node] - shift
 
 
-@subroutine
+@outlined
 def _logit_odds(z: Floats, beta: float, x: Floats, odds: Floats) -> None:
-    top = _largest(z, x[-1])
+    top = x[-1]
+    _largest(z, top)
     for k in range(len(z) - 1):
         for node in range(len(top)):
             x[k, node] = z[k, node]
@@ -283,17 +285,16 @@ def _logit_odds(z: Floats, beta: float, x: Floats, odds: Floats) -> None:
             odds[k, node] = exp(max(beta * (z[k, node] - top[node]), LEAST_LOG / 2))
 
 
-@inlined
-def _largest(z: Floats, top: Floats) -> Floats:
+@outlined
+def _largest(z: Floats, top: Floats) -> None:
     for node in range(len(top)):
         top[node] = z[0, node]
     for k in range(1, len(z) - 1):
         for node in range(len(top)):
             top[node] = max(top[node], z[k, node])
-    return top
 
 
-@subroutine
+@outlined
 def _sum_into_last_row(rows: Floats) -> None:
     last = len(rows) - 1
     for node in range(rows.shape[1]):
@@ -303,7 +304,7 @@ def _sum_into_last_row(rows: Floats) -> None:
             rows[last, node] += rows[k, node]
 
 
-@subroutine
+@outlined
 def _normalise(odds: Floats, weights: Floats, mean: Floats) -> None:
     """Turn odds into strategies, and average those. The last row gets 1 / the sum of the odds."""
     last = len(odds) - 1
@@ -319,7 +320,7 @@ def _normalise(odds: Floats, weights: Floats, mean: Floats) -> None:
         mean[k] = total
 
 
-@subroutine
+@outlined
 def _look_up(given: Piecewise, time: float, play: Floats) -> None:
     knots, powers = given
     step = step_at(knots, time)
@@ -329,7 +330,7 @@ def _look_up(given: Piecewise, time: float, play: Floats) -> None:
             play[side, k] = polynomial(powers[step, :, side, k], within)
 
 
-@subroutine
+@outlined
 def step_at(knots: Floats, time: float) -> int:
     """The step that holds `time`, by bisection."""
     low, high = 0, len(knots) - 1
@@ -350,7 +351,7 @@ def polynomial(rising_powers: Floats, at: float) -> float:
     return value
 
 
-@subroutine
+@outlined
 def _expected_payoffs(
     tables: Floats, counts: Ints, orderings: Floats, play: Floats, payoffs: Floats
 ) -> None:
@@ -368,7 +369,7 @@ def _expected_payoffs(
                 payoffs[side, k] += tables[side, k, outcome] * chance
 
 
-@subroutine
+@outlined
 def _move(
     block: Any,
     terms: Floats,
@@ -414,7 +415,7 @@ def _move(
             x[k, node] = sensitivity * velocity
 
 
-@subroutine
+@outlined
 def _move_mean(weights: Floats, pulls: Floats, played: Floats, mean_rate: Floats) -> None:
     """dm/dt, the mean of dλₖ/dt = wₖuₖ − λₖ Σ wu. The `pulls` are the wₖuₖ."""
     last = len(pulls) - 1
