@@ -15,7 +15,7 @@ import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import wraps
 from pathlib import Path
 from pickle import UnpicklingError
@@ -25,7 +25,7 @@ from typing import Any, ParamSpec, TypeVar, cast
 import numba
 import numpy as np
 from llvmlite import ir
-from numba.core import cgutils
+from numba.core import cgutils, event
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -82,6 +82,19 @@ def inlined(function: Callable[P, R]) -> Callable[P, R]:
     return cast(Callable[P, R], numba.njit(inline="always", error_model="numpy")(function))
 
 
+def on_compiling(callback: Callable[[], None]) -> AbstractContextManager[None]:
+    """Within this block, call back whenever a kernel is not in the cache."""
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        def on_start(self, _: Any) -> None:
+            callback()
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    return cast(AbstractContextManager[None], event.install_listener("numba:compile", Listener()))
+
+
 def _interpreted(function: Callable[P, R]) -> Callable[P, R]:
     """As in compiled code, numbers overflow without a warning, and fields are attributes."""
 
@@ -107,6 +120,7 @@ class _LinkedOnly(JITCodeLibrary):  # type: ignore[misc]
     """Code that is optimised and translated only as a part of the kernels that call it."""
 
     is_outlined = False
+    _final_module: Any
 
     def add_ir_module(self, module: Any) -> None:
         for function in module.functions:

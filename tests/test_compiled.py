@@ -14,7 +14,7 @@ import pytest
 from numba.extending import is_jitted
 
 import fpgame
-from fpgame.compiled import borrowing, prefetch, scale_and_add
+from fpgame.compiled import borrowing, outlined, prefetch, scale_and_add, subroutine
 
 FORMULAS = """
 from typing import NamedTuple
@@ -110,6 +110,20 @@ def test_a_borrowing_kernel_has_numbas_reference_counting_switched_off():
 
     with pytest.raises(Exception, match=r"NRT|Only accept returning of array"):
         allocate()
+
+
+@pytest.mark.parametrize(("decorator", "stays_a_call"), [(subroutine, False), (outlined, True)])
+def test_a_subroutine_is_translated_only_within_its_kernel(decorator, stays_a_call):
+    @decorator
+    def twice(x):
+        return 2 * x
+
+    kernel = numba.njit(lambda x: twice(x) + 1)
+    assert kernel(3.0) == 7
+    calls = re.findall(r"call.*twice", kernel.inspect_llvm(kernel.signatures[0]))
+    assert bool(calls) == stays_a_call
+    (alone,) = twice.overloads.values()
+    assert alone.library.get_pointer_to_function(alone.fndesc.llvm_func_name) == 0 or stays_a_call
 
 
 @pytest.mark.parametrize("lanes", [(0, 0, 0), np.zeros(3)], ids=["vector", "scalar"])

@@ -257,3 +257,12 @@ def test_random_games_and_starts(seed, size, forgets, has_residuals):
     solution = fpgame.solve(case)
     assert_sound(solution)
     assert_lies_where_the_learners_are(solution)
+
+
+@pytest.mark.parametrize("name", ["residuals", "fading"])
+def test_steps_of_five_stages_add_little_to_the_grids_error(name):
+    """With a `time_step`, however long, all steps take ten stages."""
+    case = fpgame.load_case(name)
+    usual, careful = fpgame.solve(case), fpgame.solve(case.replace({"solver.time_step": 100}))
+    assert usual.mean_error.max() < 1.05 * careful.mean_error.max()
+    assert usual.density_error.max() < 1.25 * careful.density_error.max()

@@ -1,5 +1,6 @@
 """The kernel for tensor grids: against the one over FiPy's faces, and where that has no mesh."""
 
+import os
 import subprocess
 import sys
 
@@ -109,3 +110,15 @@ def test_the_walls_hold_back_what_would_cross_fipys_outer_faces():
     expected = by_faces.euler(stage, opponents, 0.01).held_back
     assert expected > 1e-3
     assert ours.euler(stage, opponents, 0.01).held_back == pytest.approx(expected, rel=1e-8)
+
+
+@pytest.mark.slow
+def test_a_first_run_gets_the_grids_kernels_from_a_second_process(tmp_path):
+    script = (
+        "import fpgame; from fpgame.solvers.finite_volume.tensor_flux import _move_slab as kernel;"
+        "fpgame.solve('q-learning', density=False);"
+        "print(len(kernel.stats.cache_hits), len(kernel.stats.cache_misses))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path), "NUMBA_NUM_THREADS": "2"}
+    printed = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True)
+    assert printed.split() == ["1", "0"]

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, cast
 import numpy as np
 
 from fpgame.common import Floats
-from fpgame.compiled import borrowing, compiled, subroutine
+from fpgame.compiled import borrowing, compiled, outlined
 from fpgame.geometry import series
 from fpgame.model.group import Group
 from fpgame.model.initial import InitialDensity
@@ -300,7 +300,7 @@ def _affine_movement(
                 rate[axis, 1 + size + marker] += inverse[axis, action] * drifts[action, marker]
 
 
-@subroutine
+@outlined
 def _inner_products(left: Floats, right: Floats, weights: Floats, products: Floats) -> None:
     """Between the rows of two arrays, over the `weights`. A row past the last counts as ones."""
     for row in range(len(products)):
@@ -313,7 +313,7 @@ def _inner_products(left: Floats, right: Floats, weights: Floats, products: Floa
             products[row, column] = total
 
 
-@subroutine
+@outlined
 def _divide(numerator: Floats, matrix: Floats) -> None:
     """numerator ← numerator · matrix⁻¹, by Gauss–Jordan on the columns, which spoils the matrix.
 

@@ -34,6 +34,7 @@ from fpgame.solvers.finite_volume.estimates import (
     RunCheck,
     own_excesses,
 )
+from fpgame.solvers.finite_volume.precompile import compiling_ahead
 from fpgame.solvers.finite_volume.stepping import Recorder, TimeStepper, other_method
 
 BEST_ORDER = 2.5
@@ -54,7 +55,8 @@ def solve_on_grid(case: Case, *, progress: Progress = silent, density: bool = Tr
     take over. Unless `density`, no grid is refined for the density's sake.
     """
     check_size(case, first_cells(case), needs_faces=False)
-    check = CoarserRunsCheck(case) if case.solver.diffusion else CharacteristicsCheck(case)
+    with compiling_ahead(case):
+        check = CoarserRunsCheck(case) if case.solver.diffusion else CharacteristicsCheck(case)
     grids = _Grids(case, check)
     first_part, second_part = part_of(progress, 0, 0.8), part_of(progress, 0.8, 1)
     # The moments' errors are in units of their tolerances, so the goal is 1.

@@ -16,7 +16,7 @@ import numpy as np
 from numpy import uint64
 
 from fpgame.common import Floats, Ints
-from fpgame.compiled import borrowing, fused, with_item
+from fpgame.compiled import borrowing, fused, outlined, with_item
 from fpgame.geometry.mesh import TensorGrid
 from fpgame.model.rule import Field
 from fpgame.numerics.exponential import exp
@@ -547,7 +547,7 @@ def _outflows(
         tile[at_stiffness] = abs(max(tile[at_stiffness], stiffness))
 
 
-@fused
+@outlined
 def _add(target: Floats, at: int, source: Floats, start: int, count: int, factor: float) -> None:
     """target[at:][:count] += factor × source[start:][:count], but for what falls off its ends."""
     skipped = max(-at, 0)
