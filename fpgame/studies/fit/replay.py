@@ -119,7 +119,9 @@ def replay(fit: Fit, seed: int) -> Replay:
         if len(fit.choices.games) > 1:
             if len(found) == 2:  # The second of two actions only mirrors the first.
                 found = found[:1]
-            found = [each._replace(label=f"{each.label} in {treatment}") for each in found]
+            found = [
+                each._replace(label=f"{each.label} in treatment {treatment}") for each in found
+            ]
         actions += found
     return Replay(fit.name, actions)
 
