@@ -89,17 +89,19 @@ class InitialDensity(Initial):
         return np.asarray(np.where(lower < 0, points, np.maximum(points, 1e-4 * upper)))
 
     def _outer_corners(self) -> Floats:
-        from scipy.ndimage import binary_dilation, binary_erosion
-
         size = 49 if self.action_count == 2 else 17
         edges = [np.linspace(low, high, size + 1) for low, high in zip(*self.bounds, strict=True)]
         masses = self.cell_masses(edges).reshape((size,) * self.action_count)
         ranked = np.sort(masses, axis=None)
         lightest_kept = ranked[np.searchsorted(ranked.cumsum(), 1e-6)]
         # The corners of the cells that are kept, and of those corners the ones on the boundary.
-        kept = np.pad(masses >= lightest_kept, (0, 1))
-        vertices = binary_dilation(kept, np.ones((2,) * self.action_count, bool), origin=-1)
-        return np.asarray(lattice(edges)[(vertices & ~binary_erosion(vertices)).ravel()])
+        vertices = np.pad(masses >= lightest_kept, (0, 2))  # An empty layer rolls around.
+        axes = range(self.action_count)
+        for axis in axes:
+            vertices |= np.roll(vertices, 1, axis)
+        inner = np.all([np.roll(vertices, way, axis) for axis in axes for way in (-1, 1)], axis=0)
+        boundary = (vertices & ~inner)[(slice(-1),) * self.action_count]
+        return np.asarray(lattice(edges)[boundary.ravel()])
 
     def _farthest_draws(self) -> Floats:
         """Along each axis and diagonal. Cells few enough to list would outline only the box."""
@@ -127,9 +129,12 @@ def tensor_product(factors: Sequence[Floats]) -> Floats:
 @cache
 def legendre_rule(order: int) -> Nodes:
     """Gauss–Legendre nodes and weights on [0, 1]."""
-    from scipy.special import roots_legendre
+    if order <= 200:  # NumPy's time grows as the cube, but this far it is less than SciPy's import.
+        nodes, weights = np.polynomial.legendre.leggauss(order)
+    else:
+        from scipy.special import roots_legendre
 
-    nodes, weights = roots_legendre(order)
+        nodes, weights = roots_legendre(order)
     return (nodes + 1) / 2, weights / 2
 
 

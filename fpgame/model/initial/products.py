@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from math import comb
 from typing import Annotated, ClassVar, Literal, Self
 
 import numpy as np
@@ -97,15 +98,15 @@ class BetaBox(Product):
         return np.array(self.center) - half_width, np.array(self.center) + half_width
 
     def _pdf(self, unit: Floats) -> Floats:
-        from scipy.special import beta
-
-        power = self._exponent - 1
-        return np.asarray((unit * (1 - unit)) ** power / beta(self._exponent, self._exponent))
+        k = self._exponent
+        return k * comb(2 * k - 1, k) * (unit * (1 - unit)) ** (k - 1)
 
     def _cdf(self, unit: Floats) -> Floats:
-        from scipy.special import betainc
-
-        return np.asarray(betainc(self._exponent, self._exponent, unit))
+        # This is the law of the median of n uniform draws, so at least k of them lie below.
+        k, n = self._exponent, 2 * self._exponent - 1
+        return np.asarray(
+            sum(comb(n, j) * unit**j * (1 - unit) ** (n - j) for j in range(k, n + 1))
+        )
 
     def _quantile(self, probability: Floats) -> Floats:
         from scipy.special import betaincinv

@@ -7,8 +7,7 @@ density at their centres then takes the histogram's place.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import binary_dilation, binary_erosion
-from scipy.special import entr
+import scipy  # Its subpackages load on first use.
 
 from fpgame.common import Bools, Floats, Progress, silent
 from fpgame.errors import InputError
@@ -145,7 +144,8 @@ class _FittedGrids(Hierarchy[GridWithErrors]):
             # The entropy is the logarithm of the volume that a density takes up. If the histogram
             # takes up half as much again as the density, the cells are too wide for it.
             log_cell = np.log(grid.geometry.volumes[0]) + np.linalg.slogdet(grid.axes).logabsdet
-            smearing = entr(masses).sum(axis=1) + log_cell + cloud.log_density @ cloud.weights
+            entropy = scipy.special.entr(masses).sum(axis=1)
+            smearing = entropy + log_cell + cloud.log_density @ cloud.weights
             self._binned[levels] = grid, (smearing < np.log(1.5)) & ~is_widened(grid)
         return self._binned[levels]
 
@@ -163,8 +163,9 @@ class _FittedGrids(Hierarchy[GridWithErrors]):
             at_centres = np.zeros(shape)
             is_traced = np.zeros(shape, dtype=bool)
             is_filled = histogram > 0
-            while np.any(binary_dilation(is_filled) & ~is_traced):
-                new = binary_dilation(is_filled, iterations=1 + shape[0] // 10) & ~is_traced
+            while np.any(scipy.ndimage.binary_dilation(is_filled) & ~is_traced):
+                near = scipy.ndimage.binary_dilation(is_filled, iterations=1 + shape[0] // 10)
+                new = near & ~is_traced
                 query = DensityQuery(centres[new], self._times[index], tolerances[index])
                 at_centres[new] = volume * self._exact.values([query])[0]
                 is_traced |= new
@@ -207,7 +208,7 @@ def _cell_masses(at_centres: Floats, histogram: Floats, grain: float) -> Floats 
     if any(np.abs(np.diff(mass, 2, axis)).sum() > 0.6 for axis in range(mass.ndim)):
         return None
     # Where a density ends with a jump, the cells on its rim are only partly filled.
-    rim = mass * ~binary_erosion(mass > 0)
+    rim = mass * ~scipy.ndimage.binary_erosion(mass > 0)
     if rim.sum() > 0.01:
         mass = mass + rim * np.clip((1 - mass.sum()) / rim.sum(), -0.5, 0.5)
     if abs(1 - mass.sum()) < RESOLVED / 2:

@@ -7,8 +7,7 @@ from itertools import product
 from typing import Literal, NamedTuple, Self, get_args
 
 import numpy as np
-from scipy.interpolate import CubicSpline, griddata
-from scipy.ndimage import map_coordinates
+import scipy  # Its subpackages load on first use.
 
 from fpgame.common import Bools, Floats
 from fpgame.errors import InputError
@@ -216,9 +215,11 @@ def _norms_to_finer(group: Solution, finer: Solution) -> _Norms | None:
     if np.array_equal(centres, fine_centres):
         return _norms_against(group, density, 0.0)
     if group.case.solver.mesh is not None:
-        values = griddata(fine_centres, density, centres)
+        values = scipy.interpolate.griddata(fine_centres, density, centres)
         at_wall = np.isnan(values)
-        values[at_wall] = griddata(fine_centres, density, centres[at_wall], method="nearest")
+        values[at_wall] = scipy.interpolate.griddata(
+            fine_centres, density, centres[at_wall], method="nearest"
+        )
         return _norms_against(group, values, 0.0)
 
     # The finer values are means over smaller cells. Two points along each axis, this far out in
@@ -237,10 +238,10 @@ def _interpolated(group: Solution, density: Floats, states: Floats) -> Floats:
     indices = []
     for along, places in zip(edges, _grid_coordinates(group, states).T, strict=True):
         # A spline gives the cells' indices even where the grid is graded.
-        index_at = CubicSpline(along, np.arange(len(along)) - 0.5)
+        index_at = scipy.interpolate.CubicSpline(along, np.arange(len(along)) - 0.5)
         indices.append(index_at(places.clip(along[0], along[-1])))
     array = density.reshape([len(along) - 1 for along in edges], order="F")
-    values = map_coordinates(array, indices, order=3, mode="reflect")
+    values = scipy.ndimage.map_coordinates(array, indices, order=3, mode="reflect")
     return np.asarray(values * _box_covers(group, states))
 
 
