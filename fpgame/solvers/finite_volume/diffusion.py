@@ -8,26 +8,39 @@ A *superbase* is n + 1 integer vectors b that sum to zero and span the lattice. 
 with every bᵢᵀ D bⱼ ≤ 0, those products are the weights −ρ, one for each pair.
 """
 
-import numpy as np
+from typing import TypeAlias
 
-from fpgame.common import Floats, Ints
-from fpgame.compiled import compiled, inlined
+import numpy as np
+from numpy.typing import NDArray
+
+from fpgame.common import Floats
+from fpgame.compiled import compiled, subroutine
 from fpgame.model.rule import Rule
 from fpgame.solvers.finite_volume.flux import Axes, Opponents, mapped, strategies
 from fpgame.solvers.finite_volume.grid import Grid
 from fpgame.solvers.finite_volume.tensor_flux import LEAST_MOVING_DENSITY
 
+Targets: TypeAlias = NDArray[np.int32]
+"""The cells at ±e, `[cell, pair, side]`."""
+WALL, UNKNOWN = -1, -2
+_PAIRS = np.array(
+    [[0, 1, 2, 3], [0, 2, 1, 3], [1, 2, 0, 3], [0, 3, 1, 2], [1, 3, 0, 2], [2, 3, 0, 1]]
+)
+"""Two vectors of a superbase, and then the others. The first three pairs serve two dimensions."""
+
 
 class Diffusion:
-    """Remembers each cell's last superbase, from which the next is rarely more than a flip away."""
+    """Remembers each cell's superbase and the targets of its jumps, since those rarely change."""
 
     def __init__(self, rule: Rule, learning_step: float, grid: Grid) -> None:
         self._rule = rule
         self._learning_step = learning_step
         self._grid = grid
-        size = len(grid.axes)
-        superbase = np.vstack([np.eye(size), -np.ones(size)]).astype(np.int64)
-        self._superbases = np.tile(superbase, (len(grid.volumes), 1, 1))
+        size, count = len(grid.axes), len(grid.volumes)
+        superbase = np.vstack([np.eye(size), -np.ones(size)])
+        self._superbases = np.repeat(superbase[:, :, None], count, axis=2)
+        """`[vector, axis, cell]`: whole numbers, as floats to multiply the tensors by."""
+        self._targets = np.full((count, size * (size + 1) // 2, 2), UNKNOWN, np.int32)
         self._table = self._moves = np.zeros(0)
         """The latest payoffs, and their gains and decays side by side, `[action, outcome, …]`."""
 
@@ -46,10 +59,11 @@ class Diffusion:
     ) -> Floats:
         """Add to `updated` what arrives in one Euler step; return each cell's rate of loss."""
         tensors = self.tensors(placement, opponents)
-        centres, cells, axes = self._grid.centres, self._grid.cells_per_axis, self._grid.axes
+        cells, axes = self._grid.cells_per_axis, self._grid.axes
         per_cell = cells / (2 * placement.diagonal())  # Turns a length into a number of cells.
+        tensors *= np.outer(per_cell, per_cell)[:, :, None]
         return _spread(
-            density, tensors, self._superbases, centres, cells, per_cell, axes, step, updated
+            density, tensors, self._superbases, self._targets, cells, axes, step, updated
         )
 
 
@@ -79,115 +93,119 @@ def _mean_squares(
 def _spread(
     density: Floats,
     tensors: Floats,
-    superbases: Ints,
-    centres: Floats,
+    superbases: Floats,
+    targets: Targets,
     cells: int,
-    per_cell: Floats,
     axes: Axes,
     step: float,
     updated: Floats,
 ) -> Floats:
-    size = len(axes)
-    losses = np.zeros(len(density))
-    tensor, weights = np.empty((size, size)), np.empty((size + 1, size + 1))
-    position, offset = np.empty(size, dtype=np.int64), np.empty(size, dtype=np.int64)
-    targets, jump_rates = np.empty(size * (size + 1), dtype=np.int64), np.empty(size * (size + 1))
-
-    for cell in range(len(density)):
-        trace = 0.0
-        for i in range(size):
-            position[i] = int((centres[i, cell] + 1) * cells / 2)
-            for j in range(size):
-                tensor[i, j] = tensors[i, j, cell] * per_cell[i] * per_cell[j]
-            trace += tensor[i, i]
-        if density[cell] < LEAST_MOVING_DENSITY or not trace > 0:
-            continue
+    """`tensors` count lengths in cells."""
+    size, count = len(axes), len(density)
+    pairs = size * (size + 1) // 2
+    losses, traces, weights = np.zeros(count), np.empty(count), np.empty((pairs, count))
+    # These two loops run in vector registers, and few cells need their weights again.
+    for cell in range(count):
         # A singular tensor would need endless offsets. This floor is of the scheme's own order.
-        _raise_least_eigenvalue(tensor, 1 / (2 * cells) ** 2, size)
-        _make_obtuse(superbases, cell, tensor, weights, size)
+        traces[cell] = _raise_least_eigenvalue(tensors, cell, 1 / (2 * cells) ** 2, axes)
+    for pair in range(pairs):
+        for cell in range(count):
+            weights[pair, cell] = _weight(tensors, superbases, cell, pair, axes)
 
-        jumps = 0
-        for i in range(size):
-            for j in range(i + 1, size + 1):
-                _offset(superbases, cell, i, j, offset, size)
-                for sign in (-1, 1):
-                    target = 0
-                    inside = True
-                    for axis in range(size - 1, -1, -1):
-                        index = position[axis] + sign * offset[axis]
-                        target = target * cells + index
-                        inside &= 0 <= index < cells
-                    if inside and weights[i, j] > 0:
-                        targets[jumps] = target
-                        jump_rates[jumps] = weights[i, j]
-                        losses[cell] += weights[i, j]
-                        jumps += 1
+    for cell in range(count):
+        if density[cell] < LEAST_MOVING_DENSITY or not traces[cell] > 0:
+            continue
+        is_aimed = targets[cell, 0, 0] != UNKNOWN
+        while True:
+            acute = -1
+            for pair in range(pairs):
+                if weights[pair, cell] < -1e-9 * tensors[0, 0, cell]:
+                    acute = pair
+            if acute < 0:
+                break
+            _flip(superbases, cell, acute, axes)
+            is_aimed = False
+            for pair in range(pairs):
+                weights[pair, cell] = _weight(tensors, superbases, cell, pair, axes)
+        if not is_aimed:
+            _aim(superbases, cell, cells, axes, targets)
+
+        loss = 0.0
+        for pair in range(pairs):
+            for side in range(2):
+                if targets[cell, pair, side] >= 0:
+                    loss += max(weights[pair, cell], 0.0)
+        losses[cell] = loss
         # However long the step, a cell sends no more than it holds.
-        sent = density[cell] * step / max(step * losses[cell], 1.0)
-        for jump in range(jumps):
-            updated[targets[jump]] += sent * jump_rates[jump]
+        sent = density[cell] * step / max(step * loss, 1.0)
+        for pair in range(pairs):
+            for side in range(2):
+                if targets[cell, pair, side] >= 0:
+                    updated[targets[cell, pair, side]] += sent * max(weights[pair, cell], 0.0)
     return losses
 
 
-@inlined
-def _raise_least_eigenvalue(tensor: Floats, share: float, size: int) -> None:
-    """Add to the diagonal until the least eigenvalue is at least about `share` of the trace."""
-    a, b, d = tensor[0, 0], tensor[0, 1], tensor[1, 1]
+@subroutine
+def _raise_least_eigenvalue(tensors: Floats, cell: int, share: float, axes: Axes) -> float:
+    """Add to the diagonal until it is at least about `share` of the old trace, and return that."""
+    a, b, d = tensors[0, 0, cell], tensors[0, 1, cell], tensors[1, 1, cell]
     trace = a + d
     determinant = a * d - b * b
     minors = trace
-    if size == 3:
-        c, e, f = tensor[0, 2], tensor[1, 2], tensor[2, 2]
+    if len(axes) == 3:
+        c, e, f = tensors[0, 2, cell], tensors[1, 2, cell], tensors[2, 2, cell]
         minors = determinant + trace * f - c * c - e * e
         trace += f
         determinant = determinant * f - a * e * e - d * c * c + 2 * b * c * e
         minors = max(minors, share * trace**2)
     # The determinant over the sum of the next smaller minors is within a factor n of it.
     least = determinant / minors if minors > 0 else 0.0
+    for axis in range(len(axes)):
+        tensors[axis, axis, cell] += max(share * trace - least, 0.0)
+    return float(trace)
+
+
+@subroutine
+def _weight(tensors: Floats, superbases: Floats, cell: int, pair: int, axes: Axes) -> float:
+    """−bᵢᵀ D bⱼ."""
+    i, j, weight = _PAIRS[pair, 0], _PAIRS[pair, 1], 0.0
+    for row in range(len(axes)):
+        image = 0.0
+        for column in range(len(axes)):
+            image += tensors[row, column, cell] * superbases[i, column, cell]
+        weight -= image * superbases[j, row, cell]
+    return weight
+
+
+@subroutine
+def _flip(superbases: Floats, cell: int, pair: int, axes: Axes) -> None:
+    """Selling's flip: negate one of the pair, and add it to the others so that the sum stays 0."""
+    size, acute = len(axes), _PAIRS[pair, 0]
     for axis in range(size):
-        tensor[axis, axis] += max(share * trace - least, 0.0)
+        for other in _PAIRS[pair, 2 : size + 1]:
+            superbases[other, axis, cell] += (4 - size) * superbases[acute, axis, cell]
+        superbases[acute, axis, cell] *= -1
 
 
-@inlined
-def _make_obtuse(superbases: Ints, cell: int, tensor: Floats, weights: Floats, size: int) -> None:
-    """Flip the cell's n + 1 vectors, which sum to zero, until every −bᵢᵀ D bⱼ is non-negative."""
-    while True:
-        acute, partner = -1, -1
-        for i in range(size):
-            for j in range(i + 1, size + 1):
-                weights[i, j] = 0.0
-            for row in range(size):
-                image = 0.0
-                for column in range(size):
-                    image += tensor[row, column] * superbases[cell, i, column]
-                for j in range(i + 1, size + 1):
-                    weights[i, j] -= image * superbases[cell, j, row]
-            for j in range(i + 1, size + 1):
-                if weights[i, j] < -1e-9 * tensor[0, 0]:
-                    acute, partner = i, j
-        if acute < 0:
-            return
-        # Selling's flip: negate one of the pair, and add it to the others so that the sum stays 0.
-        for axis in range(size):
-            for other in range(size + 1):
-                if other != acute and other != partner:
-                    superbases[cell, other, axis] += (4 - size) * superbases[cell, acute, axis]
-            superbases[cell, acute, axis] *= -1
-
-
-@inlined
-def _offset(superbases: Ints, cell: int, i: int, j: int, offset: Ints, size: int) -> None:
-    """The integer vector at right angles to all of the superbase but bᵢ and bⱼ."""
-    first = 0
-    while first in (i, j):
-        first += 1
-    if size == 2:
-        offset[0], offset[1] = -superbases[cell, first, 1], superbases[cell, first, 0]
-        return
-    second = 6 - i - j - first  # The four indices sum to 6.
-    for axis in range(3):
-        p, q = (axis + 1) % 3, (axis + 2) % 3
-        offset[axis] = (
-            superbases[cell, first, p] * superbases[cell, second, q]
-            - superbases[cell, first, q] * superbases[cell, second, p]
-        )
+@subroutine
+def _aim(superbases: Floats, cell: int, cells: int, axes: Axes, targets: Targets) -> None:
+    """Each pair's offset e is the integer vector at right angles to the rest of the superbase."""
+    size = len(axes)
+    for pair in range(size * (size + 1) // 2):
+        first, second = _PAIRS[pair, 2], _PAIRS[pair, 3]
+        for side in range(2):
+            target, stride, inside = 0, 1, True
+            for axis in range(size):
+                p, q = (axis + 1) % size, (axis + 2) % size
+                if size == 2:
+                    offset = (axis - p) * superbases[first, p, cell]
+                else:
+                    offset = (
+                        superbases[first, p, cell] * superbases[second, q, cell]
+                        - superbases[first, q, cell] * superbases[second, p, cell]
+                    )
+                index = cell // stride % cells + (2 * side - 1) * int(offset)
+                inside &= 0 <= index < cells
+                target += index * stride
+                stride *= cells
+            targets[cell, pair, side] = target if inside else WALL
