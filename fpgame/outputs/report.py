@@ -1,7 +1,6 @@
 """Reports as one self-contained HTML file."""
 
 import base64
-import io
 import math
 import os
 from collections.abc import Iterable, Mapping
@@ -71,12 +70,6 @@ def html_fragment(blocks: Iterable[Block]) -> str:
     return "".join(template.blocks["body"](context))
 
 
-def png_of(figure: "Figure") -> bytes:
-    image = io.BytesIO()
-    figure.savefig(image, format="png")
-    return image.getvalue()
-
-
 def _template() -> "Template":
     import jinja2
 
@@ -93,6 +86,8 @@ def _tagged(block: Block, images: "Mapping[Figure, bytes]") -> tuple[str, object
         return "heading", block.text
     if isinstance(block, Table):
         return "table", block
+    from fpgame.plots.style import png_of
+
     image = images.get(block) or png_of(block)
     titles = [block.get_suptitle(), *(axes.get_title() for axes in block.axes)]
     description = "; ".join(title for title in titles if title) or "figure"

@@ -10,7 +10,8 @@ from fpgame.outputs.folder import check_folder, output_folder
 from fpgame.outputs.paraview import SERIES_FILES, expected_names, write_paraview
 from fpgame.outputs.result_file import RESULT_FILE, write_netcdf
 from fpgame.outputs.table import Table
-from fpgame.plots.overview import overview, write_animation, write_png
+from fpgame.plots.overview import overview, write_animation
+from fpgame.plots.style import png_of
 from fpgame.results.labelled import columns
 from fpgame.results.members import check_members
 from fpgame.results.solution import Solution, check_solution
@@ -82,6 +83,6 @@ def series_table(solution: Solution) -> Table:
 
 def _write_table_and_figures(solution: Solution, folder: Path, gif: bool) -> None:
     series_table(solution).write_csv(folder / TABLE_FILE)
-    write_png(overview(solution), folder / FIGURE_FILE)
+    (folder / FIGURE_FILE).write_bytes(png_of(overview(solution)))
     if gif:
         write_animation(solution, folder / ANIMATION_FILE)

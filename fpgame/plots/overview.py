@@ -1,6 +1,5 @@
 """The figure and the animation that a run leaves."""
 
-import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -9,13 +8,12 @@ from typing import cast
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from PIL import Image
 
 from fpgame.errors import InputError, choose
 from fpgame.plots.panels import draw_mass, draw_mean, draw_payoff, draw_spread, draw_square, roles
 from fpgame.plots.population import SHADES, draw_population
 from fpgame.plots.strategies import draw_strategies, evenly
-from fpgame.plots.style import blank_figure, new_figure, plain
+from fpgame.plots.style import blank_figure, new_figure, pixels, plain
 from fpgame.results.members import has_members
 from fpgame.results.solution import Solution, check_solution
 from fpgame.results.summary import equation_name
@@ -88,11 +86,6 @@ def plot_panel(solution: Solution, panel: str, ax: Axes | None = None, index: in
     return cast(Figure, ax.figure)
 
 
-def write_png(figure: Figure, path: Path) -> None:
-    """Quicker than `savefig`, since it drops the alpha and packs only runs of equal bytes."""
-    _pixels(figure).save(path, compress_type=zlib.Z_RLE, dpi=(figure.dpi, figure.dpi))
-
-
 def write_animation(solution: Solution, path: Path) -> None:
     """Write a GIF of each group beside its mean strategy."""
     if not has_members(solution):
@@ -115,17 +108,11 @@ def write_animation(solution: Solution, path: Path) -> None:
             cursor.set_xdata([solution.times[index]] * 2)
             right.clear()
             draw_population(right, part, index)
-        frames.append(_pixels(figure))
+        frames.append(pixels(figure))
     # About four seconds in all, and a pause on the last frame.
     milliseconds = max(50, min(400, 4000 // len(frames)))
     durations = [milliseconds] * (len(frames) - 1) + [1500]
     frames[0].save(path, save_all=True, append_images=frames[1:], duration=durations, loop=0)
-
-
-def _pixels(figure: Figure) -> Image.Image:
-    figure.canvas.draw()
-    pixels = np.asarray(figure.canvas.buffer_rgba())  # type: ignore[attr-defined]
-    return Image.fromarray(pixels).convert("RGB")
 
 
 def _moment_panels(solution: Solution) -> list[Panel]:

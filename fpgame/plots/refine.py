@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from fpgame.plots.style import MARKERS, new_figure, plot_errors, series_styles
+from fpgame.plots.style import MARKERS, log_y, new_figure, plot_errors, series_styles
 
 _ByLevel = Mapping[str, Sequence[float | None]]
 """Under each label, one value for each level."""
@@ -49,7 +49,8 @@ def _plot_against_work(axes: Axes, seconds: _ByLevel, errors: _ByLevel, ylabel: 
         points = np.array([seconds[scheme], errors[scheme]], dtype=float)
         points = points[:, (points > 0).all(axis=0)]
         if points.size:
-            axes.loglog(*points, markersize=5, **style)
+            axes.semilogx(*points, markersize=5, **style)
+            log_y(axes)
             axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5), numticks=6))
             axes.xaxis.set_major_formatter("{x:g}")
             axes.xaxis.set_minor_formatter(NullFormatter())

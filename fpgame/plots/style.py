@@ -1,5 +1,6 @@
 """What all figures share. Nothing here touches pyplot or Matplotlib's global settings."""
 
+import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from io import BytesIO
@@ -13,8 +14,9 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, fontManager, get_font
 from matplotlib.text import Text
-from matplotlib.ticker import NullFormatter
+from matplotlib.ticker import LogFormatter, NullFormatter
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from fpgame.common import Floats
 
@@ -45,6 +47,17 @@ class _Figure(Figure):
         image = BytesIO()
         self.savefig(image, format="png", dpi=100)
         return image.getvalue()
+
+
+class _Powers(LogFormatter):
+    """Labels such as 2×10⁻³ in plain text. To typeset them would double the time of drawing."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        if not super().__call__(x, pos):
+            return ""
+        digits, exponent = f"{x:e}".split("e")
+        power = "10" + str(int(exponent)).translate(str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹"))
+        return power if float(digits) == 1 else f"{float(digits):g}×{power}"
 
 
 @cache
@@ -94,6 +107,20 @@ def new_figure(
     return figure, panels
 
 
+def pixels(figure: Figure) -> Image.Image:
+    """One of our figures, laid out and drawn in one pass. `savefig` takes two."""
+    figure.canvas.draw()
+    rgba = np.asarray(figure.canvas.buffer_rgba())  # type: ignore[attr-defined]
+    return Image.fromarray(rgba).convert("RGB")
+
+
+def png_of(figure: Figure) -> bytes:
+    """Packing only runs of equal bytes is quickest."""
+    image = BytesIO()
+    pixels(figure).save(image, "png", compress_type=zlib.Z_RLE, dpi=(figure.dpi, figure.dpi))
+    return image.getvalue()
+
+
 def plain(text: str) -> str:
     """Make a user's name safe as a label: not read as mathematics, nor dropped from a legend.
 
@@ -120,6 +147,14 @@ def draw_simplex(axes: Axes, actions: Sequence[str]) -> None:
         )
     axes.set(xlim=(-0.1, 1.1), ylim=(-0.1, 0.97), aspect="equal")
     axes.set_axis_off()
+
+
+def log_y(axes: Axes) -> None:
+    """Make the vertical axis logarithmic."""
+    axes.set_yscale("log")
+    axes.yaxis.set(major_formatter=_Powers(), minor_formatter=_Powers())
+    fonts = [*FontProperties().get_family(), "DejaVu Sans"]  # A user's font may lack superscripts.
+    axes.tick_params("y", which="both", labelfontfamily=fonts)
 
 
 def plot_errors(
@@ -150,7 +185,7 @@ def plot_errors(
     axes.set_xticks(x, [f"{size:.3g}" if size < 1 else f"{size:g}" for size in x])
     axes.xaxis.set_minor_formatter(NullFormatter())
     if drawn:
-        axes.set_yscale("log")
+        log_y(axes)
         for slope, dashes in zip(slopes, cycle(["--", ":", "-."])):
             # Each line runs just below the series that it resembles most.
             heights = min((np.log(y / x**slope) for y in drawn), key=np.nanstd)

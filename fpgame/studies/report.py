@@ -26,7 +26,7 @@ from fpgame.model.case import Case
 from fpgame.outputs.caption import describe
 from fpgame.outputs.folder import output_folder
 from fpgame.outputs.latex import latex_tables
-from fpgame.outputs.report import Block, html_fragment, png_of, write_report
+from fpgame.outputs.report import Block, html_fragment, write_report
 from fpgame.outputs.table import Table
 from fpgame.section import Section
 
@@ -143,6 +143,8 @@ def write_reports(
 
 
 def _write_files(report: Report, staging: Path) -> None:
+    from fpgame.plots.style import png_of
+
     paths = {suffix: staging / f"{report.stem}.{suffix}" for suffix in report.formats}
     if "csv" in paths:
         report.record_table().write_csv(paths["csv"])
@@ -152,7 +154,7 @@ def _write_files(report: Report, staging: Path) -> None:
     # Drawing is most of the time of a small study, so the figure is laid out and rendered once.
     figure = report.figure()
     image = png_of(figure)
-    figure.set_layout_engine("none")
+    figure.set_layout_engine(None)  # With "none", `savefig` would still draw twice.
     if "png" in paths:
         paths["png"].write_bytes(image)
     if "pdf" in paths:
