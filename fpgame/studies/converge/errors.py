@@ -6,22 +6,23 @@ that equation's bias in h, and the agents' own bias in N.
 """
 
 from collections.abc import Sequence
-from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Executor, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from threading import Event
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from fpgame.common import Progress, silent
+from fpgame.common import Progress, part_of, silent
 from fpgame.errors import InputError, RunError
 from fpgame.model.case import Case
 from fpgame.numerics.regression import FittedOrder, MeasuredError, fit_order
 from fpgame.solvers.agents import has_byes
 from fpgame.solvers.characteristics import moments
-from fpgame.studies.converge.levels import ConvergeOptions, Ladder
+from fpgame.studies.converge.levels import ConvergeOptions, Ladder, replicate_seconds
 from fpgame.studies.quantiles import (
     EQUATION_TITLES,
     AgentSample,
@@ -39,6 +40,7 @@ Statistic = Literal["mean", "variance", "distance"]
 ERROR_STATISTICS: tuple[Statistic, ...] = get_args(Statistic)
 
 _ByPopulation = dict[str | None, Prediction]
+_Samples = dict[str | None, AgentSample]
 Predictions = dict[EquationName, _ByPopulation]
 """Those of one level."""
 Reasons = dict[EquationName, str]
@@ -95,10 +97,10 @@ def error_of(errors: StrategyErrors | None, statistic: Statistic) -> MeasuredErr
     return None if errors is None else getattr(errors, statistic)
 
 
-def solve_equations(
+def run_levels(
     cases: Sequence[Case], options: ConvergeOptions, *, progress: Progress = silent
-) -> tuple[list[Predictions], Reasons]:
-    """Each equation on each level. Only the first-order one must succeed."""
+) -> tuple[list[AgentLevel], Biases, Reasons]:
+    """The agents and each equation on each level. Of those, only the first-order must succeed."""
     missing: Reasons = {}
     if not options.diffusion:
         missing["diffusion"] = "the equation with diffusion was not asked for"
@@ -113,25 +115,48 @@ def solve_equations(
         if stop.is_set():
             raise CancelledError
 
+    def gather() -> tuple[list[Predictions], Biases]:
+        predictions: list[Predictions] = [{} for _ in cases]
+        for (name, level), future in futures.items():
+            try:
+                predictions[level][name] = future.result()
+            except (InputError, RunError) as error:
+                missing[name] = f"for h = {cases[level].step:g} {why_left_out(name, error)}"
+        return predictions, _measure_biases(cases, predictions, options.ladder, heed_stop)
+
     # The solves are independent, and spend most of their time in kernels that release the GIL.
     with ThreadPoolExecutor(thread_count()) as pool:
         try:
-            futures = _submit(
-                pool, cases, [n for n in EQUATION_TITLES if n not in missing], heed_stop
-            )
-            predictions: list[Predictions] = [{} for _ in cases]
-            for done, ((name, level), future) in enumerate(futures.items(), start=1):
-                try:
-                    predictions[level][name] = future.result()
-                except (InputError, RunError) as error:
-                    if name == "first-order":
-                        raise
-                    missing[name] = f"for h = {cases[level].step:g} {why_left_out(name, error)}"
-                progress(done / len(futures))
+            futures = _submit(pool, cases, ["first-order"], heed_stop)
+            for future in futures.values():
+                future.result()  # If it fails, nothing else need start.
+            others = [name for name in EQUATION_TITLES if name not in ("first-order", *missing)]
+            futures |= _submit(pool, cases, others, heed_stop)
+            gathered = pool.submit(gather)
+            if thread_count() == 1:
+                gathered.result()
+            # The agents take up the cores that the few long solves leave idle.
+            samples = _observe_levels(cases, part_of(progress, 0, 0.8))
+            for done, future in enumerate(futures.values(), start=1):
+                wait([future])
+                progress(0.8 + 0.2 * done / len(futures))
+            predictions, biases = gathered.result()
         finally:
             stop.set()
             pool.shutdown(cancel_futures=True)
-    return predictions, missing
+    levels = [
+        _measure_level(case, options.ratio, observed, predicted)
+        for case, observed, predicted in zip(cases, samples, predictions, strict=True)
+    ]
+    return levels, biases, missing
+
+
+def _observe_levels(cases: Sequence[Case], progress: Progress) -> list[_Samples]:
+    costs = np.cumsum([0] + [replicate_seconds(case) * case.agents.replicates for case in cases])
+    return [
+        observe(case, density=False, progress=part_of(progress, start, end))
+        for case, (start, end) in zip(cases, pairwise(costs / costs[-1]), strict=True)
+    ]
 
 
 def _submit(
@@ -165,11 +190,10 @@ def _with_diffusion_cells(case: Case, smallest_step: float) -> Case:
     return case.replace({"solver.cells": max(64, cells)})
 
 
-def run_agents(
-    case: Case, ratio: float, predictions: Predictions, *, progress: Progress = silent
+def _measure_level(
+    case: Case, ratio: float, samples: _Samples, predictions: Predictions
 ) -> AgentLevel:
-    """Simulate one level, with 4h/(δN) = `ratio`, and measure it against its `predictions`."""
-    samples = observe(case, density=False, progress=progress)
+    """The agents of one level, with 4h/(δN) = `ratio`, against its `predictions`."""
     agents = replace(next(iter(samples.values())).solution, only=None)
     # The final m of each run, `[replicate, action]`, with the actions of each group in turn.
     runs = np.concatenate([each.replicate_means for each in agents.histories.values()], 2)[:, -1]
@@ -202,8 +226,8 @@ def run_agents(
     )
 
 
-def measure_biases(
-    cases: Sequence[Case], predictions: Sequence[Predictions], ladder: Ladder
+def _measure_biases(
+    cases: Sequence[Case], predictions: Sequence[Predictions], ladder: Ladder, progress: Progress
 ) -> Biases:
     """What each equation misses of the step h. No agents take part, so there is no noise."""
     biases: Biases = {}
@@ -221,7 +245,8 @@ def measure_biases(
         times = observed_times(finest)
         with suppress(InputError, RunError):  # The table then shows where the steps end.
             for step in (finest.finite_step / 2, finest.finite_step / 4):
-                kinetic = predict("kinetic", finest.replace({"learning.step": step}), times)
+                finer = finest.replace({"learning.step": step})
+                kinetic = predict("kinetic", finer, times, progress=progress)
                 biases["first-order"][step] = _bias(solved["first-order"], kinetic)
     return biases
 

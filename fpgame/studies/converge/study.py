@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fpgame.common import Progress, part_of, silent
+from fpgame.common import Progress, silent
 from fpgame.inputs.case_file import CaseLike, as_case
 from fpgame.model.case import Case
 from fpgame.numerics.regression import FittedOrder, MeasuredError
@@ -21,11 +21,9 @@ from fpgame.studies.converge.errors import (
     StrategyErrors,
     error_of,
     fit_orders,
-    measure_biases,
-    run_agents,
-    solve_equations,
+    run_levels,
 )
-from fpgame.studies.converge.levels import ConvergeOptions, Ladder, level_cases, replicate_seconds
+from fpgame.studies.converge.levels import ConvergeOptions, Ladder, level_cases
 from fpgame.studies.quantiles import EQUATION_TITLES, EquationName
 from fpgame.studies.report import CaseReport, write_reports
 
@@ -96,16 +94,7 @@ def converge(
         }
     )
     cases = level_cases(case, options)
-    predictions, missing = solve_equations(cases, options, progress=part_of(progress, 0, 0.3))
-
-    costs = np.cumsum([0] + [replicate_seconds(each) * each.agents.replicates for each in cases])
-    marks = 0.3 + 0.7 * costs / costs[-1]
-    levels = []
-    for index, each in enumerate(cases):
-        stage = part_of(progress, marks[index], marks[index + 1])
-        levels.append(run_agents(each, options.ratio, predictions[index], progress=stage))
-
-    biases = measure_biases(cases, predictions, options.ladder)
+    levels, biases, missing = run_levels(cases, options, progress=progress)
     orders = fit_orders(levels, biases, options.ladder, missing)
     return Convergence(case, options.ladder, options.ratio, levels, biases, orders)
 
