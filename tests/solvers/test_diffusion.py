@@ -72,6 +72,10 @@ def test_jumps_have_the_covariance_of_the_tensor_in_three_dimensions():
     middle = len(stimuli) // 2
     density, arrivals = 1.0 * (np.arange(len(stimuli)) == middle), np.zeros(len(stimuli))
     diffusion, opponents = term(case, grid, mean)
+    # The jumps that it remembers from a box of another shape must not survive.
+    diffusion.spread(
+        density, box_placement(np.ones(3), np.array([9, 2, 4])), opponents, 0, arrivals
+    )
     diffusion.spread(density, placement, opponents, 1e-4, arrivals)
     jumps = stimuli - stimuli[middle]
     expected = 2 * tensor(case, stimuli[[middle]], mean)[0]
