@@ -80,24 +80,17 @@ def shared_out(points: Floats, weights: Floats, edges: Sequence[Floats], blur: i
     for corner in product(*sides):
         offsets, shares = zip(*corner, strict=True)
         mass += np.bincount(below + sum(offsets), math.prod(shares, start=weights), len(mass))
-    if blur == 0:
-        return mass
     mass = mass.reshape(shape, order="F")
-    for along in centres:
-        # Each product moves the first axis to the end, so all of them restore the order.
-        mass = np.tensordot(mass, np.linalg.matrix_power(_fair_walk(along), blur), (0, 0))
+    for axis, along in enumerate(centres):
+        # Half of each inner cell steps to its neighbours, with odds that go nowhere on average.
+        lines, gaps = np.moveaxis(mass, axis, -1), np.diff(along)
+        downward = gaps[1:] / (gaps[1:] + gaps[:-1])
+        for _ in range(blur):
+            moving = lines[..., 1:-1] / 2
+            lines[..., 1:-1] = moving
+            lines[..., :-2] += downward * moving
+            lines[..., 2:] += (1 - downward) * moving
     return mass.ravel(order="F")
-
-
-def _fair_walk(centres: Floats) -> Floats:
-    """The odds `[from, to]` of a step to a neighbouring centre that goes nowhere on average."""
-    gaps = np.diff(centres)
-    inner = np.arange(1, len(centres) - 1)
-    odds = np.eye(len(centres))
-    odds[inner, inner] = 0.5
-    odds[inner, inner - 1] = gaps[1:] / (gaps[1:] + gaps[:-1]) / 2
-    odds[inner, inner + 1] = 0.5 - odds[inner, inner - 1]
-    return odds
 
 
 def darkest(density: Floats, mass: Floats) -> float:
