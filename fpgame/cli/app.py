@@ -20,8 +20,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command. The status is 0 done, 1 failed, 2 bad input or 130 interrupted."""
     if arguments is None:
         # The libraries' imports make a million lasting objects, and searching those for garbage
-        # takes a tenth of a run.
-        gc.set_threshold(100_000)
+        # takes a tenth of a run. So the first search comes latest, and most runs end before it.
+        gc.set_threshold(500_000)
+        gc.callbacks.append(lambda *_: gc.set_threshold(100_000))
         atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # Not every terminal can show μ.

@@ -60,9 +60,9 @@ def in_space(vectors: NDArray[Any]) -> NDArray[Any]:
 def _encoded(values: NDArray[Any]) -> str:
     """One block, after a header of its sizes. Raw bytes would fail where VTK meets Expat 2.6."""
     raw = values.astype(values.dtype.newbyteorder("<"), copy=False).tobytes()
-    # Most floats would take long to shrink by a tenth. A sample shows which are worth the time.
+    # Most floats would take long to shrink by little. A sample shows which are worth the time.
     sample = raw[len(raw) // 2 :][:1024]
-    shrinks = len(zlib.compress(sample, 1)) < 0.7 * len(sample)
+    shrinks = len(zlib.compress(sample, 1)) < 0.5 * len(sample)
     packed = zlib.compress(raw, 1 if shrinks else 0)
     header = np.array([1, len(raw), len(raw), len(packed)], "<u8").tobytes()
     return (b64encode(header) + b64encode(packed)).decode()
