@@ -29,6 +29,7 @@ from numba.core import cgutils, event
 from numba.core.caching import FunctionCache, IndexDataCacheFile, NullCache
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
+from numba.core.runtime import rtsys
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numba.extending import intrinsic, is_jitted
 
@@ -242,7 +243,9 @@ class _SourceCache(NullCache):  # type: ignore[misc]
         except (OSError, RuntimeError):
             return None
         try:
-            return cache.load_overload(signature, context)
+            # `load_overload` first imports all that compiling needs, which takes a fifth of a run.
+            rtsys.initialize(context)
+            return cache._load_overload(signature, context)
         except Exception:
             # A full disk or a power cut leaves files empty or cut short. Unpickling those can
             # raise anything, and saving would read them again.

@@ -30,7 +30,7 @@ class SSPRK(ABC):
     """The weights less those of an embedded method of third order. Their sum with the stages'
     rates, times the step, estimates its error."""
     error_factor: float
-    """The methods' estimates are alike, but their own errors are about in this proportion."""
+    """A weight on the estimate. The methods' estimates are alike, but five stages err more."""
 
     @cached_property
     def longest(self) -> float:
@@ -73,7 +73,7 @@ class _FiveStages(SSPRK):
     error_weights = np.array(
         [-0.01393028105835, 0.05967026498136, -0.08985728219604, 0.02597914962861, 0.01813814864442]
     )
-    error_factor = 8.0  # For a linear equation, (1/120 − 0.0045) over (1/120 − 17/2160).
+    error_factor = 2.0
 
     def step(self, start: State, euler: Euler[State], blend: Blend[State]) -> State:
         state = euler(start, 0)

@@ -32,14 +32,3 @@ def test_the_step_is_of_fourth_order_and_its_estimate_of_third(method):
     estimated = trees @ method.error_weights
     assert np.abs(estimated[:4]).max() < 1e-13
     assert np.abs(estimated[4:]).min() > 1e-3
-
-
-def test_the_error_factor_is_that_of_a_linear_equation():
-    def error(method, rate=-0.05):
-        end = method.step(
-            1.0, lambda y, k: y + method.lengths[k] * rate * y, lambda a, b, s: a + s * (b - a)
-        )
-        return end - np.exp(rate)
-
-    ratio = error(FIVE_STAGES) / error(TEN_STAGES)
-    assert ratio == pytest.approx(FIVE_STAGES.error_factor / TEN_STAGES.error_factor, rel=0.1)

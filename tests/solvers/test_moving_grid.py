@@ -266,3 +266,12 @@ def test_steps_of_five_stages_add_little_to_the_grids_error(name):
     usual, careful = fpgame.solve(case), fpgame.solve(case.replace({"solver.time_step": 100}))
     assert usual.mean_error.max() < 1.05 * careful.mean_error.max()
     assert usual.density_error.max() < 1.25 * careful.density_error.max()
+
+
+def test_long_steps_leave_the_error_of_m_to_the_cells():
+    """Or else a study of the cells would show a wrong order. With few snapshots, steps are long."""
+    case = fpgame.load_case("three-cycle", {"time.snapshots": 2, "solver.cells": 32})
+    exact = fpgame.solve(case.using("characteristics"), density=False).mean_strategy[-1]
+    usual = fpgame.solve(case).mean_strategy[-1]
+    short = fpgame.solve(case.replace({"solver.time_step": 0.2})).mean_strategy[-1]
+    assert np.abs(usual - short).max() < 0.15 * np.abs(short - exact).max()

@@ -30,9 +30,9 @@ SLIVER_SLANT, LOGIT_SLANT = 0.1, 0.5
 Less would cost more remaps, each of which smears a little."""
 COLLAPSED_WIDTH = 1e-9
 """A frame shrinks no further, relative to the states: round-off would swamp its velocities."""
-FRAME_TOLERANCE = 8e-6
-"""For the estimate of the mean state's relative error in one step, on 64 cells. That is the error
-of a method of lower order, so the true one does not show beside the grid's."""
+FRAME_TOLERANCE = 2e-6
+"""The mean state's relative error in one step, on 64 cells: a hundredth of what m may have. At
+four times that, the steps' errors would disturb the order of a study of the cells."""
 LEAST_LOG_STATE = -500.0
 """A state this small adds nothing to a sum. Its logarithm falls on, but its value stays here."""
 
@@ -189,10 +189,12 @@ class AffineFrame(Frame):
         """From the `size` of the states, and the frame's principal `widths`, which fall."""
         unit = 1.0 if self._is_in_logs else min(size, self._choice_length)
         self._position_scale = unit
+        self.is_thin = False
         if not is_sliver and widths[-1] > series.THINNEST * size:
-            # While a thin density can still be seen, a step must place it to 1/400 of its width.
-            self._position_scale = min(max(widths[-1] / FRAME_TOLERANCE, unit) / 400, unit)
-        self.is_thin = self._position_scale < unit
+            # While a thin density can still be seen, it must lie right to a hundredth of its width.
+            allowed = 0.01 * widths[-1] / FRAME_TOLERANCE
+            self._position_scale = min(max(allowed, 0.01 * unit), unit)
+            self.is_thin = allowed < 20 * unit  # The errors of many steps add up.
         # The shape sets the variance, which needs fewer digits than m, and none once it is tiny.
         self._shape_scale = 30 * (widths[0] + 100 * COLLAPSED_WIDTH * size)
 
