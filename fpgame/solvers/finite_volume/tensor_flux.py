@@ -320,12 +320,23 @@ def _per_total(total: float, absolute_total: float, beta: float | None) -> float
 @fused
 def _filled_span(density: Floats, first: int, length: int) -> tuple[int, int]:
     """The places from which and up to which a row holds mass, in whole vectors of eight."""
-    start, end = 0, length
-    while start < end and density[uint64(first + start)] < LEAST_MOVING_DENSITY:
-        start += 1
-    while start < end and density[uint64(first + end - 1)] < LEAST_MOVING_DENSITY:
-        end -= 1
-    return (start // 8 * 8, min((end + 7) // 8 * 8, length)) if start < end else (0, 0)
+    if length < 8:
+        return 0, length
+    start, end = 0, (length + 7) // 8 * 8
+    while start < end and _is_empty(density, first + min(start, length - 8)):
+        start += 8
+    while start < end and _is_empty(density, first + min(end, length) - 8):
+        end -= 8
+    return (start, min(end, length)) if start < end else (0, 0)
+
+
+@fused
+def _is_empty(density: Floats, first: int) -> bool:
+    """Whether eight cells are."""
+    most = 0.0
+    for lane in range(8):
+        most = max(most, density[uint64(first + lane)])
+    return most < LEAST_MOVING_DENSITY
 
 
 @borrowing
