@@ -43,7 +43,7 @@ faster."""
 
 GRID_BUDGET = 6.0
 """The seconds for each group that a user will wait for a finer grid, if there is a choice."""
-GROUP_STEP_SECONDS, AXIS_STEP_SECONDS, DIFFUSING_AXIS_STEP_SECONDS = 1.6e-3, 5e-8, 8e-7
+GROUP_STEP_SECONDS, AXIS_STEP_SECONDS, DIFFUSING_AXIS_STEP_SECONDS = 1.6e-3, 5e-8, 4e-7
 """What a step costs for each group, and for each axis of a cell without and with diffusion, as
 measured on one core."""
 
