@@ -10,9 +10,9 @@ import pytest
 import fpgame
 from fpgame.model.rule import Field
 from fpgame.solvers.finite_volume import flux, tensor_flux
+from fpgame.solvers.finite_volume.densities import CellDensity
 from fpgame.solvers.finite_volume.domains import starting_densities
 from fpgame.solvers.finite_volume.grid import unit_grid
-from fpgame.solvers.finite_volume.stepping import CellDensity
 from fpgame.solvers.finite_volume.tensor_flux import TensorFlux
 from fpgame.threads import limited_threads
 

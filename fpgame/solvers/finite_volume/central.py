@@ -14,18 +14,11 @@ from fpgame.common import Floats
 from fpgame.model.case import Case
 from fpgame.model.encounter import Encounter
 from fpgame.numerics.ssprk import EULER_STEPS, TEN_STAGES
+from fpgame.solvers.finite_volume.densities import CellDensity, EulerStep, Stage, Unknowns, blend
 from fpgame.solvers.finite_volume.fipy_internals import fipy, restart, solve_step
 from fpgame.solvers.finite_volume.flux import COURANT, Opponents
 from fpgame.solvers.finite_volume.grid import placed
-from fpgame.solvers.finite_volume.stepping import (
-    CellDensity,
-    EulerStep,
-    Rests,
-    Stage,
-    TimeStepper,
-    Unknowns,
-    blend,
-)
+from fpgame.solvers.finite_volume.stepping import Rests, TimeStepper
 
 BULK = 1e-3
 """The Courant number counts where the density is above this share of its peak. It is a matter of

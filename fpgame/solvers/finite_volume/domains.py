@@ -14,6 +14,7 @@ from fpgame.model.group import Group
 from fpgame.model.initial import InitialDensity
 from fpgame.model.settings import GRID_KEYS
 from fpgame.solvers.accuracy import Inaccurate
+from fpgame.solvers.finite_volume.densities import CellDensity, StockSchemeDensity, TensorDensity
 from fpgame.solvers.finite_volume.diffusion import Diffusion
 from fpgame.solvers.finite_volume.flux import COURANT, STOCK_TERMS
 from fpgame.solvers.finite_volume.frames import FITTED_REACH, AffineFrame, BoxFrame, Frame
@@ -26,14 +27,7 @@ from fpgame.solvers.finite_volume.grid import (
     unit_edges,
     unit_grid,
 )
-from fpgame.solvers.finite_volume.stepping import (
-    CellDensity,
-    Rests,
-    StockSchemeDensity,
-    TensorDensity,
-    TimeStepper,
-    other_method,
-)
+from fpgame.solvers.finite_volume.stepping import Rests, TimeStepper, other_method
 
 Cells = Mapping[str, int]
 """The cells along each axis of each group's grid."""

@@ -19,6 +19,7 @@ from fpgame.numerics.remap import remap
 from fpgame.results.history import History
 from fpgame.solvers import characteristics
 from fpgame.solvers.accuracy import WORST_ERROR
+from fpgame.solvers.finite_volume.densities import CellDensity
 from fpgame.solvers.finite_volume.domains import (
     Cells,
     is_default_grid,
@@ -26,7 +27,7 @@ from fpgame.solvers.finite_volume.domains import (
     starting_densities,
 )
 from fpgame.solvers.finite_volume.flux import STOCK_TERMS
-from fpgame.solvers.finite_volume.stepping import CellDensity, Rests, TimeStepper
+from fpgame.solvers.finite_volume.stepping import Rests, TimeStepper
 
 MEAN_TOLERANCE, SPREAD_TOLERANCE = 2e-4, 0.02
 """A default grid must get m right to the first, and λ's standard deviation to that plus the second

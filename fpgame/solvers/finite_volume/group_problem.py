@@ -8,6 +8,7 @@ import numpy as np
 
 from fpgame.common import Bools, Floats
 from fpgame.solvers.finite_volume import flux
+from fpgame.solvers.finite_volume.densities import CellDensity
 from fpgame.solvers.finite_volume.fipy_internals import (
     constrained_faces,
     derived_variable,
@@ -17,7 +18,6 @@ from fpgame.solvers.finite_volume.fipy_internals import (
 )
 from fpgame.solvers.finite_volume.flux import NEGLIGIBLE_MASS, STOCK_TERMS, Opponents
 from fpgame.solvers.finite_volume.open_walls import OpenWalls
-from fpgame.solvers.finite_volume.stepping import CellDensity
 
 
 class GroupProblem:

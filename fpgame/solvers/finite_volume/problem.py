@@ -15,6 +15,7 @@ from fpgame.results.history import relative_masses
 from fpgame.results.solution import Solution
 from fpgame.section import NonNegative, checked
 from fpgame.solvers.accuracy import Inaccurate
+from fpgame.solvers.finite_volume.densities import CellDensity
 from fpgame.solvers.finite_volume.domains import (
     Cells,
     WallGuard,
@@ -27,7 +28,8 @@ from fpgame.solvers.finite_volume.fipy_internals import fipy, terms_of, uncouple
 from fpgame.solvers.finite_volume.flux import COURANT, Opponents
 from fpgame.solvers.finite_volume.grid import fipy_box
 from fpgame.solvers.finite_volume.group_problem import GroupProblem
-from fpgame.solvers.finite_volume.stepping import STEP_MARGIN, CellDensity, Recorder, TimeStepper
+from fpgame.solvers.finite_volume.recorder import Recorder
+from fpgame.solvers.finite_volume.stepping import STEP_MARGIN, TimeStepper
 from fpgame.solvers.finite_volume.user_equation import EquationDensity, EquationStepper
 
 Builder = Callable[["FipyProblem"], Any]

@@ -35,7 +35,8 @@ from fpgame.solvers.finite_volume.estimates import (
     own_excesses,
 )
 from fpgame.solvers.finite_volume.precompile import compiling_ahead
-from fpgame.solvers.finite_volume.stepping import Recorder, TimeStepper, other_method
+from fpgame.solvers.finite_volume.recorder import Recorder
+from fpgame.solvers.finite_volume.stepping import TimeStepper, other_method
 
 BEST_ORDER = 2.5
 """The scheme's order, and some luck. No finer grid is hoped to bring the moments' errors down

@@ -17,6 +17,7 @@ from fpgame.common import Bools, Floats, Ints
 from fpgame.errors import InputError, RunError
 from fpgame.model.case import Case
 from fpgame.model.encounter import Encounter
+from fpgame.solvers.finite_volume.densities import CellDensity, EulerStep, Stage, Unknowns
 from fpgame.solvers.finite_volume.fipy_internals import (
     EXPLICIT_CONVECTION,
     Convection,
@@ -34,13 +35,7 @@ from fpgame.solvers.finite_volume.fipy_internals import (
 )
 from fpgame.solvers.finite_volume.flux import COURANT, Opponents
 from fpgame.solvers.finite_volume.group_problem import GroupProblem
-from fpgame.solvers.finite_volume.stepping import (
-    CellDensity,
-    EulerStep,
-    Stage,
-    TimeStepper,
-    Unknowns,
-)
+from fpgame.solvers.finite_volume.stepping import TimeStepper
 
 EXPLICIT_TOLERANCE, IMPLICIT_TOLERANCE = 2e-4, 2e-3
 """The relative L1 error that a step may show, on 64 cells an axis. The first is a fifth of what
