@@ -3,7 +3,7 @@
 import numpy as np
 
 from fpgame.common import Floats
-from fpgame.compiled import compiled, inlined
+from fpgame.compiled import compiled
 from fpgame.errors import InputError
 from fpgame.geometry.series import CloudSeries
 from fpgame.model.case import Case
@@ -41,16 +41,17 @@ def draw_cloud(
     moves = USUAL_MOVES if group.grid_obstacle(smooth=False) else USUAL_MOVES / 5
     affordable = min(moves / games, USUAL_VALUES / (len(times) * group.action_count))
     generator = np.random.default_rng(case.agents.seed)
-    states = group.initial.sample(generator, int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS)))
+    draws = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
+    states = group.initial.sample(generator, draws).T.copy()
     snapshots, reached = [], 0.0
     for reading in clock_at(case, times):
         for interval in intervals:
             start, end = max(interval.clock[0], reached), min(interval.clock[-1], reading)
             if start < end:
                 _advance(case, group, interval, start, end, states, generator)
-        snapshots.append(states.copy())
+        snapshots.append(states.T.copy())
         reached = reading
-    return CloudSeries(np.array(snapshots), np.full(len(states), 1 / len(states)))
+    return CloudSeries(np.array(snapshots), np.full(draws, 1 / draws))
 
 
 def _advance(
@@ -71,8 +72,9 @@ def _advance(
         width = (end - start) / slots
         clock, wait = start + width * (np.arange(slots) + 0.5), 1 / width
     gain, decay = moves_of(group, interval.encounter.tables[group.side], case.finite_step)
-    laws, kept = interval.law(group.side, clock), np.maximum(1 - decay, 0)
-    _play(states, gain, kept, group.rule.choice.beta, laws, wait, generator)
+    laws, kept = interval.law(group.side, clock).cumsum(axis=1), np.maximum(1 - decay, 0)
+    slots = wait * generator.standard_exponential(states.shape[1])
+    _play(states, gain, kept, group.rule.choice.beta, laws, slots, wait, generator)
 
 
 @compiled
@@ -82,43 +84,49 @@ def _play(
     kept: Floats,
     beta: float | None,
     laws: Floats,
+    slots: Floats,
     wait: float,
     generator: np.random.Generator,
 ) -> None:
-    """Play through `laws[slot, outcome]`: once in each slot, or after waits of this mean."""
-    points, count = states.shape
-    odds = np.empty((1, count))
-    slots = np.multiply(wait, generator.standard_exponential(points))
-    # Each pass gives everybody one game. The processor overlaps those of different learners,
-    # whereas each game of one learner must wait for the last.
-    while slots.min() < len(laws):
+    """Let `states[action, point]` play through the cumulative `laws[slot, outcome]`.
+
+    Each has its first game in its own of the `slots`, and then one in each slot, or after waits of
+    this mean.
+    """
+    count, points = states.shape
+    odds, top, levels = np.empty((count + 1, points)), np.empty(points), np.empty(points)
+    owns, outcomes = np.empty(points, np.int64), np.empty(points, np.int64)
+    # Each pass gives everybody one game, so that the loops over the points vectorise.
+    playing = points
+    while playing > 0:
         for point in range(points):
-            if slots[point] >= len(laws):
-                continue
-            top = -np.inf
-            for k in range(count):
-                top = max(top, states[point, k])
-            for k in range(count):
-                value = states[point, k]
-                odds[0, k] = value if beta is None else exp(beta * (value - top))
-            own = _draw(odds, 0, generator.random())
-            outcome = _draw(laws, int(slots[point]), generator.random())
-            # Proportional states that fade for ever stop short of underflow, with their ratios.
-            lift = 1e50 if beta is None and top < 1e-250 else 1.0
-            for k in range(count):
-                faded = kept[own, outcome, k] * (lift * states[point, k])
-                states[point, k] = faded + gain[own, outcome, k]
-            slots[point] += wait * generator.standard_exponential() if wait > 0 else 1
-
-
-@inlined
-def _draw(odds: Floats, row: int, uniform: float) -> int:
-    """A column, in proportion to `odds[row]`."""
-    total = 0.0
-    for column in range(odds.shape[1]):
-        total += odds[row, column]
-    left, drawn = uniform * total, 0
-    for column in range(odds.shape[1] - 1):
-        left -= odds[row, column]
-        drawn += left >= 0
-    return drawn
+            odds[0, point], top[point], owns[point], outcomes[point] = 0, -np.inf, 0, -1
+        for k in range(count):
+            for point in range(points):
+                top[point] = max(top[point], states[k, point])
+        for k in range(count):
+            for point in range(points):
+                value = states[k, point]
+                weight = value if beta is None else exp(beta * (value - top[point]))
+                odds[k + 1, point] = odds[k, point] + weight
+        playing = 0
+        for point in range(points):
+            if slots[point] < len(laws):
+                levels[point] = generator.random() * odds[count, point]
+                slot, level, outcome = int(slots[point]), generator.random(), 0
+                for column in range(laws.shape[1] - 1):
+                    outcome += laws[slot, column] <= level
+                outcomes[point] = outcome
+                slots[point] += wait * generator.standard_exponential() if wait > 0 else 1
+                playing += slots[point] < len(laws)
+        for k in range(1, count):
+            for point in range(points):
+                owns[point] += odds[k, point] <= levels[point]
+        for k in range(count):
+            for point in range(points):
+                own, outcome = owns[point], outcomes[point]
+                if outcome >= 0:
+                    # Proportional states that fade for ever stop short of underflow.
+                    lift = 1e50 if beta is None and top[point] < 1e-250 else 1.0
+                    faded = kept[own, outcome, k] * (lift * states[k, point])
+                    states[k, point] = faded + gain[own, outcome, k]
