@@ -8,6 +8,7 @@ import numpy as np
 from fpgame.common import Floats, Ints
 from fpgame.errors import InputError
 from fpgame.model.case import Case
+from fpgame.solvers.agents.updates import MAX_UNROLLED_ACTIONS
 
 MAX_AGENTS = 100_000_000
 MAX_STATES = 400_000_000
@@ -59,17 +60,20 @@ def run_seconds(case: Case, count: int) -> float:
     nanoseconds = 4.0 + 1.5 * actions
     if any(group.rule.choice.is_shift_invariant for group in groups):
         nanoseconds += 4.0 * actions  # A logit's exponentials.
+    elif actions > MAX_UNROLLED_ACTIONS:
+        nanoseconds *= 2
     if case.players > 2:
         nanoseconds += 10.0 + 2.0 * actions  # Counting the players' actions.
         if case.agents.matching == "pairs":
             nanoseconds += 120.0 / case.players  # Drawing each match by itself.
-    # Drawing an agent's start costs about five of its games, and a snapshot one.
+    # Placing an agent costs about five of its games, and a snapshot one.
     games, snapshots = case.time.end / case.finite_step, len(case.times)
     if case.agents.matching == "rounds":
         snapshots = int(min(snapshots, games + 1))
     turns = games + 5 + snapshots
+    drawing = 0.0 if all(group.initial.is_discrete for group in groups) else 50.0 * actions
     overhead = 2e-4 + 1.5e-5 * snapshots * len(case.groups)
-    return 1e-9 * nanoseconds * turns * count + overhead
+    return 1e-9 * (nanoseconds * turns + drawing) * count + overhead
 
 
 def most_agents(case: Case) -> int:
