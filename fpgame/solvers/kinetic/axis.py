@@ -44,10 +44,12 @@ class Axis:
         """Each node's Lagrange polynomial at `values`, `[..., node]`, in barycentric form."""
         signs = (-1.0) ** np.arange(order)
         signs[[0, -1]] /= 2
-        gaps = self.to_unit(values)[..., None] - chebyshev(order)
-        # At a node itself, a tiny gap gives that node all of the weight.
-        terms = signs / np.where(gaps == 0, 1e-100, gaps)
-        return np.asarray(terms / terms.sum(axis=-1, keepdims=True))
+        terms = self.to_unit(values)[..., None] - chebyshev(order)
+        # At a node itself, a tiny gap gives that node all of the weight. It changes no other gap.
+        terms += 1e-100
+        np.divide(signs, terms, out=terms)
+        terms *= 1 / (terms @ np.ones((order, 1)))
+        return terms
 
     def moved(self, values: Floats, gain: Floats, decay: Floats, power: int) -> Floats:
         """Where each move x + gain − decay·x takes `values`, `[..., value]`.

@@ -16,7 +16,7 @@ from fpgame.model.group import Group
 from fpgame.model.rule import Moves
 from fpgame.solvers.kinetic.axis import Axis, axis_holding, chebyshev
 
-BATCH_VALUES = 2**20
+BATCH_VALUES = 2**17
 """How many numbers stand in each table while the start is laid on the nodes."""
 
 
@@ -137,7 +137,9 @@ def _play(
     strategies: Floats, matrices: Floats, varies: Bools, weights: Floats, law: Floats
 ) -> Floats:
     axes, actions, outcomes, order, _ = matrices.shape
-    after, mixed = np.zeros(len(weights)), np.empty((order, order))
+    nodes = len(weights)
+    after, moved, spare = np.zeros(nodes), np.empty(nodes), np.empty(nodes)
+    mixed = np.empty((order, order))
     for own in range(actions):
         # Where an outcome moves only one coordinate, one matrix mixes all outcomes.
         mixes = varies[:, own].sum() <= 1
@@ -145,15 +147,17 @@ def _play(
             odds = 1.0 if mixes else law[outcome]
             if abs(odds) < 1e-17:  # In a large match, many outcomes are below round-off.
                 continue
-            moved = odds * strategies[own] * weights
+            for node in range(nodes):
+                moved[node] = odds * strategies[own, node] * weights[node]
             for axis in range(axes):
                 matrix = matrices[axis, own, outcome]
                 if mixes and varies[axis, own]:
                     np.dot(law, matrices[axis, own].reshape(outcomes, -1), mixed.ravel())
                     matrix = mixed
                 # The first axis is moved and becomes the last, so that each has its turn.
-                moved = (moved.reshape(order, -1).T @ matrix).ravel()
-            for node in range(len(after)):
+                np.dot(moved.reshape(order, -1).T, matrix, spare.reshape(-1, order))
+                moved, spare = spare, moved
+            for node in range(nodes):
                 after[node] += moved[node]
     return after
 

@@ -187,22 +187,19 @@ def _move_first_axis(
     """Remap along the first axis, which becomes the last in `moved`, so that each has its turn."""
     cells = places.shape[1] - 1
     rows = len(mass) // cells
-    width = max(SLAB_VALUES // cells, 16)
+    width = max(SLAB_VALUES // cells, 32)
     for first in range(0, rows, width):
         slab = np.empty((cells, min(width, rows - first)))
         filled = 0
+        # Unsigned indices cannot wrap around, so these loops vectorise.
         for cell in range(cells):
-            source, target = mass[cell * rows + first :], slab[cell]
-            for row in range(len(target)):
-                target[row] = source[row]
-                filled += source[row] > 0
-        if is_still or filled == 0:
-            found = np.ascontiguousarray(slab.T).ravel()
-        else:
-            found = remap(slab, places, odds).ravel()
-        target = moved[first * cells :]
-        for index in range(len(found)):
-            target[index] = found[index]
+            for row in range(slab.shape[1]):
+                slab[cell, row] = mass[np.uint64(cell * rows + first + row)]
+                filled += slab[cell, row] > 0
+        found = slab.T if is_still or filled == 0 else remap(slab, places, odds)
+        for row in range(len(found)):
+            for cell in range(cells):
+                moved[np.uint64((first + row) * cells + cell)] = found[row, cell]
 
 
 @compiled

@@ -139,15 +139,20 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
                 errors[index] = max(errors[index], by_draws)
 
         self._misses = errors / RESOLVED
+        if self._group.initial.has_density:  # Points stay points, which the cloud shows better.
+            gap, gap_before = self._mean_gap(cells), self._mean_gap(cells // 2)
+            self._misses = np.append(self._misses, gap / GRID_MEAN_GOAL[self._group.action_count])
+            last, previous = np.append(last, gap), np.append(previous, gap_before)
         # Convergence speeds up as the cells begin to resolve the density.
         self._gains = np.clip(2 * previous / np.maximum(last, 1e-300), 2, 8)
-        if self._group.initial.has_density:  # Points stay points, which the cloud shows better.
-            mean, _ = self._group.rule.moments(fine[-1].box.centres, fine[-1].mass)
-            mean_gap = np.abs(mean - self._final_mean).max()
-            self._misses = np.append(self._misses, mean_gap / GRID_MEAN_GOAL[len(mean)])
-            self._gains = np.append(self._gains, 8)
         least_miss = min(self._misses[self._misses > 1], default=0.0)
         return Approximation((_series(fine), errors), least_miss)
+
+    def _mean_gap(self, cells: int) -> float:
+        """How far the mean strategy of the last cell masses is from the true one."""
+        box, mass = self._solved[cells][-1]
+        mean = mass @ self._group.rule.choice.strategies(box.centres)
+        return float(np.abs(mean - self._final_mean).max())
 
     def _changes(self, cells: int) -> Floats:
         """The L1 distance of each snapshot from that on half the cells."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from fpgame.common import Bools, Floats, Progress
 from fpgame.model.group import Group
-from fpgame.model.initial import InitialDensity
+from fpgame.model.initial import Initial, InitialDensity, Mixture
 from fpgame.model.rule import Moves
 from fpgame.numerics.ssprk import EULER_STEPS, STAGE_TIMES, ssprk_step
 from fpgame.solvers.kinetic.basis import moves_of
@@ -44,12 +44,8 @@ class MovingBox:
         self._clock = 0.0
         self._cached: tuple[Box, Interval, CellOperator] | None = None
         self.games_applied = 0
-        start = group.initial
-        self._box = self._box_around(*start.bounds, margin=0)
-        if isinstance(start, InitialDensity) and start.has_density:
-            self._mass = start.cell_masses(self._box.edges)
-        else:
-            self._mass = self._box.binned(*start.scatter(2**18, 0))
+        self._box = self._box_around(*group.initial.bounds, margin=0)
+        self._mass = _start_masses(group.initial, self._box)
         self._work = np.empty((2, len(self._mass)))
 
     def snapshots(
@@ -135,3 +131,13 @@ class MovingBox:
         thinnest = 1e-5 * np.abs([lower, upper]).max() + 1e-12 * np.abs(self._walls).max()
         room = np.maximum(margin * (upper - lower), (thinnest - (upper - lower)) / 2)
         return Box(self._gradings, *np.array([lower - room, upper + room]).clip(*self._walls))
+
+
+def _start_masses(start: Initial, box: Box) -> Floats:
+    if isinstance(start, Mixture):
+        parts = start.components
+        weights = np.array([part.weight for part in parts], dtype=float)
+        return np.average([_start_masses(part, box) for part in parts], axis=0, weights=weights)
+    if isinstance(start, InitialDensity):
+        return start.cell_masses(box.edges)
+    return box.binned(*start.quadrature(1))
