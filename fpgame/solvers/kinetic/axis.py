@@ -1,10 +1,11 @@
 """One coordinate of the states: how far it can go, and polynomials on that interval."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from fpgame.common import Floats
+from fpgame.common import Floats, read_only
 
 HEADROOM = 3
 """An interval that is cut short is this many times as long as the learners can travel, so that
@@ -68,9 +69,10 @@ class Axis:
         return np.asarray(values + moves).clip(self.lower, self.upper)
 
 
+@cache
 def chebyshev(order: int) -> Floats:
     """The extreme points of a Chebyshev polynomial, rising from −1 to 1."""
-    return np.sin(np.linspace(-np.pi / 2, np.pi / 2, order))
+    return read_only(np.sin(np.linspace(-np.pi / 2, np.pi / 2, order)))
 
 
 def axis_holding(start: tuple[float, float], gain: Floats, decay: Floats, games: float) -> Axis:

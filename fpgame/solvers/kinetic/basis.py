@@ -57,7 +57,7 @@ class Basis:
 
     def operator(self, table: Floats) -> "Operator":
         """K for the payoffs `table[own action, outcome]`."""
-        gain, decay = self._moves(table)
+        gain, decay = distinct_moves(self._moves(table))
         # The moves fade as the highest power that these polynomials can follow.
         power = min(2 * self.order // 3, 20)
         matrices = []
@@ -65,7 +65,8 @@ class Basis:
             nodes = axis.from_unit(chebyshev(self.order))
             moved = axis.moved(nodes, gain[..., k], decay[..., k], power)
             matrices.append(axis.lagrange(moved, self.order))
-        return Operator(self.strategies, np.array(matrices))
+        strategies = self.strategies if len(gain) > 1 else np.ones((1, len(self.start)))
+        return Operator(strategies, np.array(matrices))
 
     def _weights_of(self, states: Floats, masses: Floats) -> Floats:
         """The weights that stand for `masses` at `states[point, action]`."""
@@ -83,10 +84,10 @@ class Basis:
             weights += (left.T @ reduce(_row_products, factors[half:])).ravel()
         return weights
 
-    def _moves(self, table: Floats) -> tuple[Floats, Floats]:
+    def _moves(self, table: Floats) -> Moves:
         """The gain and the decay of one game, `[own action, outcome, axis]`."""
         gain, decay = moves_of(self.group, table, self.step)
-        return gain @ self._projection, decay[..., : self._projection.shape[1]]
+        return Moves(gain @ self._projection, decay[..., : self._projection.shape[1]])
 
     def _scaled(self, axis: Axis, largest_gain: float) -> Axis:
         """The axis with some width, and with the scale on which the choice is smooth."""
@@ -166,6 +167,16 @@ def moves_of(group: Group, table: Floats, step: float) -> Moves:
     """What one game does, with the step multiplied in: x ← x + gain − decay·x."""
     gain, decay = group.rule.moves(table)
     return Moves(step * gain, step * decay)
+
+
+def distinct_moves(moves: Moves) -> Moves:
+    """Own actions that all move a learner alike are one, which everybody takes."""
+    gain, decay = moves
+    return (
+        moves
+        if (gain != gain[0]).any() or (decay != decay[0]).any()
+        else Moves(gain[:1], decay[:1])
+    )
 
 
 def projection(group: Group, tables: Sequence[Floats]) -> Floats:

@@ -10,7 +10,6 @@ from scipy.special import wrightomega
 
 from fpgame.common import Bools, Floats
 from fpgame.compiled import compiled
-from fpgame.geometry.binning import binned
 from fpgame.model.rule import Moves, Rule
 from fpgame.numerics.remap import remap
 
@@ -29,7 +28,7 @@ class Grading:
 
     @cached_property
     def edges(self) -> Floats:
-        """The inverse of `_graded_places`, in closed form."""
+        """The inverse of the map in `_source_places`, in closed form."""
         logs, depth = np.log1p(1 / self.depth), self.depth
         sums = logs * (np.linspace(0, 2, self.cells + 1) + depth) + np.log(logs * depth)
         edges: Floats = wrightomega(sums) / logs - depth
@@ -69,9 +68,10 @@ class Box:
         return self.gradings[0].cells
 
     @cached_property
-    def edges(self) -> list[Floats]:
-        sides = zip(self.gradings, self.lower, self.upper, strict=True)
-        return [low + (high - low) * grading.edges for grading, low, high in sides]
+    def edges(self) -> Floats:
+        """`[axis, edge]`."""
+        shares = np.array([grading.edges for grading in self.gradings])
+        return self.lower[:, None] + (self.upper - self.lower)[:, None] * shares
 
     @cached_property
     def centres(self) -> Floats:
@@ -80,59 +80,45 @@ class Box:
         return np.reshape(np.meshgrid(*middles, indexing="ij")[::-1], (len(middles), -1)).T
 
     def operator(self, rule: Rule, moves: Moves) -> CellOperator:
-        """K on these cells. `moves` are those of one game, with the step multiplied in."""
-        kept = np.maximum(1 - moves.decay, 1e-100)[..., None]
-        sources = (self._edge_table - moves.gain[..., None]) / kept
-        axes = reversed(range(len(self.edges)))
-        places = np.stack([self._edge_places(axis, sources[:, :, axis]) for axis in axes], axis=1)
-        if np.all(places == places[0]):
-            places, strategies = places[:1], np.ones((1, self.cells ** len(self.edges)))
+        """K on these cells. `moves` are the distinct ones of a game, with the step multiplied in."""
+        places = self._places(self.edges, moves)
+        if len(places) == 1:
+            strategies = np.ones((1, self.cells ** len(self.edges)))
         else:
             strategies = np.ascontiguousarray(rule.choice.strategies(self.centres).T)
         varies = (places != places[:, :, :1]).any(axis=(2, 3))
-        is_moved = ((moves.gain != 0) | (moves.decay != 0)).any(axis=1)
-        is_still = ~is_moved[: len(places), ::-1]
+        is_still = ~((moves.gain != 0) | (moves.decay != 0)).any(axis=1)[:, ::-1]
         # A game empties a cell at most. A move by the share s of a cell takes at most 3s of its
         # mass, since no parabola that is kept positive exceeds three times its mean.
         shifts = np.abs(places - np.arange(self.cells + 1)).max(axis=-1).sum(axis=1)
-        outflow = np.clip(3 * shifts.max(), 1e-9, 1)
+        outflow = min(max(3 * shifts.max(), 1e-9), 1)
         return CellOperator(strategies, places, varies, is_still, float(1 / outflow))
 
     def carry(self, mass: Floats, other: "Box") -> Floats:
         """The same `mass[cell]` on the cells of another box."""
-        for axis in reversed(range(len(self.gradings))):
-            places = self._edge_places(axis, other.edges[axis][None])
+        still = np.zeros((1, 1, len(self.gradings)))
+        for places in self._places(other.edges, Moves(still, still))[0]:
             mass = remap(mass.reshape(self.cells, -1), places, np.ones(1))
         return mass.ravel()
 
     def binned(self, points: Floats, weights: Floats | None = None) -> Floats:
         """The number of `points[point, action]` in each cell, or their weight."""
-        size = len(self.gradings)
-        places = np.column_stack([self._places(axis, points[:, axis]) for axis in range(size)])
-        half = self.cells / 2
-        return binned(places, np.full(size, half), half * np.eye(size), self.cells, weights)
+        cell = np.zeros(len(points), int)
+        for along, values in zip(self.edges[::-1], points.T[::-1], strict=True):
+            cell = cell * self.cells + np.searchsorted(along[1:-1], values, side="right")
+        return np.bincount(cell, weights, self.cells ** len(self.edges)).astype(float)
 
     def extent(self, mass: Floats, tail: float) -> tuple[Floats, Floats]:
         """The mass in the outermost layers of cells, and the corners that leave out a `tail`.
 
         Both are `[lower or upper, axis]`.
         """
-        return _extent(mass, self._edge_table, tail)
+        return _extent(mass, self.edges, tail)
 
-    @cached_property
-    def _edge_table(self) -> Floats:
-        return np.array(self.edges)
-
-    def _places(self, axis: int, values: Floats) -> Floats:
-        """How many cells lie below each of the `values` of one coordinate."""
-        low, high, depth = self.lower[axis], self.upper[axis], self.gradings[axis].depth
-        return _graded_places(values.ravel(), low, high, depth, self.cells).reshape(values.shape)
-
-    def _edge_places(self, axis: int, sources: Floats) -> Floats:
-        """The same for edges that come from `sources[..., edge]`, and must cover the whole box."""
-        places = self._places(axis, sources)
-        places[..., 0], places[..., -1] = 0, self.cells
-        return np.maximum.accumulate(places, axis=-1)
+    def _places(self, edges: Floats, moves: Moves) -> Floats:
+        """Where in this box the `moves` take `edges[axis, edge]` from, as in a `CellOperator`."""
+        depths = np.array([grading.depth for grading in self.gradings])
+        return _source_places(edges, moves.gain, moves.decay, self.edges, depths)
 
 
 class CellMasses(NamedTuple):
@@ -203,25 +189,37 @@ def _move_first_axis(
 
 
 @compiled
-def _graded_places(values: Floats, low: float, high: float, depth: float, cells: int) -> Floats:
-    places, whole = np.empty(len(values)), np.log1p(1 / depth)
-    for index in range(len(values)):
-        share = min(max((values[index] - low) / (high - low), 0.0), 1.0)
-        places[index] = min(cells * (share + np.log1p(share / depth) / whole) / 2, cells)
+def _source_places(
+    edges: Floats, gain: Floats, decay: Floats, box_edges: Floats, depths: Floats
+) -> Floats:
+    """The box's cells below the source of each edge. The outermost edges cover the whole box."""
+    (actions, outcomes, axes), cells = gain.shape, box_edges.shape[1] - 1
+    places = np.empty((actions, axes, outcomes, edges.shape[1]))
+    for own, axis, outcome in np.ndindex(actions, axes, outcomes):
+        low, high, depth = box_edges[axis, 0], box_edges[axis, -1], depths[axis]
+        kept, whole = max(1 - decay[own, outcome, axis], 1e-100), np.log1p(1 / depth)
+        line = places[own, axes - 1 - axis, outcome]
+        line[0], line[-1] = 0, cells
+        for edge in range(1, len(line) - 1):
+            source = (edges[axis, edge] - gain[own, outcome, axis]) / kept
+            share = min(max((source - low) / (high - low), 0.0), 1.0)
+            place = cells * (share + np.log1p(share / depth) / whole) / 2
+            line[edge] = min(max(place, line[edge - 1]), cells)
     return places
 
 
 @compiled
 def _extent(mass: Floats, edges: Floats, tail: float) -> tuple[Floats, Floats]:
     axes, cells = edges.shape[0], edges.shape[1] - 1
-    outermost, corners = np.empty((2, axes)), np.empty((2, axes))
+    outermost, corners, ones = np.empty((2, axes)), np.empty((2, axes)), np.ones(len(mass) // cells)
     for axis in range(axes):
         # The masses' last axis is the first action's. Each is summed out after its turn.
         lines = mass.reshape(-1, cells)
-        layers, mass = np.ones(len(lines)) @ lines, lines @ np.ones(cells)
-        below = np.cumsum(layers)
-        first = np.searchsorted(below, tail)
-        last = min(np.searchsorted(below, below[-1] - tail), cells - 1)
+        layers, mass = ones[: len(lines)] @ lines, lines @ ones[:cells]
+        below, above, first, last = 0.0, 0.0, 0, cells
+        for cell in range(cells):
+            below, above = below + layers[cell], above + layers[cells - 1 - cell]
+            first, last = first + (below < tail), last - (above <= tail)
         outermost[0, axis], outermost[1, axis] = layers[0], layers[-1]
-        corners[0, axis], corners[1, axis] = edges[axis, first], edges[axis, last + 1]
+        corners[0, axis], corners[1, axis] = edges[axis, first], edges[axis, last]
     return outermost, corners

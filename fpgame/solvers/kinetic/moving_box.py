@@ -9,7 +9,7 @@ from fpgame.model.group import Group
 from fpgame.model.initial import Initial, InitialDensity, Mixture
 from fpgame.model.rule import Moves
 from fpgame.numerics.ssprk import EULER_STEPS, STAGE_TIMES, ssprk_step
-from fpgame.solvers.kinetic.basis import moves_of
+from fpgame.solvers.kinetic.basis import distinct_moves, moves_of
 from fpgame.solvers.kinetic.cells import Box, CellMasses, CellOperator, Grading, euler_step
 from fpgame.solvers.kinetic.evolution import Interval
 
@@ -62,7 +62,8 @@ class MovingBox:
 
     def _advance(self, interval: Interval, end: float, most_games: float) -> None:
         self._clock = max(self._clock, interval.clock[0])
-        moves = moves_of(self._group, interval.encounter.tables[self._group.side], self._step)
+        table = interval.encounter.tables[self._group.side]
+        moves = distinct_moves(moves_of(self._group, table, self._step))
         while self._clock < end:
             if self.games_applied > most_games:
                 raise OverBudget
@@ -139,5 +140,5 @@ def _start_masses(start: Initial, box: Box) -> Floats:
         weights = np.array([part.weight for part in parts], dtype=float)
         return np.average([_start_masses(part, box) for part in parts], axis=0, weights=weights)
     if isinstance(start, InitialDensity):
-        return start.cell_masses(box.edges)
+        return start.cell_masses(list(box.edges))
     return box.binned(*start.quadrature(1))
