@@ -57,7 +57,7 @@ class Basis:
 
     def operator(self, table: Floats) -> "Operator":
         """K for the payoffs `table[own action, outcome]`."""
-        gain, decay = distinct_moves(self._moves(table))
+        gain, decay = moves = distinct_moves(self._moves(table))
         # The moves fade as the highest power that these polynomials can follow.
         power = min(2 * self.order // 3, 20)
         matrices = []
@@ -66,7 +66,7 @@ class Basis:
             moved = axis.moved(nodes, gain[..., k], decay[..., k], power)
             matrices.append(axis.lagrange(moved, self.order))
         strategies = self.strategies if len(gain) > 1 else np.ones((1, len(self.start)))
-        return Operator(strategies, np.array(matrices))
+        return Operator(strategies, np.array(matrices), still_axes(moves))
 
     def _weights_of(self, states: Floats, masses: Floats) -> Floats:
         """The weights that stand for `masses` at `states[point, action]`."""
@@ -122,20 +122,26 @@ class Operator:
     """K: the weights after everybody has played once.
 
     K w = Σᵢⱼ lawⱼ (⊗ₖ matrices[k, i, j])ᵀ (strategies[i] w), where `matrices[axis, own action,
-    outcome, from node, to node]` share a moved node's weight among the nodes.
+    outcome, from node, to node]` share a moved node's weight among the nodes. Those that
+    `is_still[own action, axis]` marks are the identity.
     """
 
-    def __init__(self, strategies: Floats, matrices: Floats) -> None:
-        self.strategies, self.matrices = strategies, matrices
+    def __init__(self, strategies: Floats, matrices: Floats, is_still: Bools) -> None:
+        self.strategies, self.matrices, self._is_still = strategies, matrices, is_still
         self._varies = (matrices != matrices[:, :, :1]).any(axis=(2, 3, 4))
 
     def __call__(self, weights: Floats, law: Floats) -> Floats:
-        return _play(self.strategies, self.matrices, self._varies, weights, law)
+        return _play(self.strategies, self.matrices, self._varies, self._is_still, weights, law)
 
 
 @compiled
 def _play(
-    strategies: Floats, matrices: Floats, varies: Bools, weights: Floats, law: Floats
+    strategies: Floats,
+    matrices: Floats,
+    varies: Bools,
+    is_still: Bools,
+    weights: Floats,
+    law: Floats,
 ) -> Floats:
     axes, actions, outcomes, order, _ = matrices.shape
     nodes = len(weights)
@@ -156,7 +162,13 @@ def _play(
                     np.dot(law, matrices[axis, own].reshape(outcomes, -1), mixed.ravel())
                     matrix = mixed
                 # The first axis is moved and becomes the last, so that each has its turn.
-                np.dot(moved.reshape(order, -1).T, matrix, spare.reshape(-1, order))
+                before, turned = moved.reshape(order, -1).T, spare.reshape(-1, order)
+                if is_still[own, axis]:
+                    for row in range(len(turned)):
+                        for node in range(order):
+                            turned[row, node] = before[row, node]
+                else:
+                    np.dot(before, matrix, turned)
                 moved, spare = spare, moved
             for node in range(nodes):
                 after[node] += moved[node]
@@ -177,6 +189,11 @@ def distinct_moves(moves: Moves) -> Moves:
         if (gain != gain[0]).any() or (decay != decay[0]).any()
         else Moves(gain[:1], decay[:1])
     )
+
+
+def still_axes(moves: Moves) -> Bools:
+    """Whether no outcome moves a learner, `[own action, axis]`."""
+    return np.asarray(((moves.gain == 0) & (moves.decay == 0)).all(axis=1))
 
 
 def projection(group: Group, tables: Sequence[Floats]) -> Floats:

@@ -12,6 +12,7 @@ from fpgame.common import Bools, Floats
 from fpgame.compiled import compiled
 from fpgame.model.rule import Moves, Rule
 from fpgame.numerics.remap import remap
+from fpgame.solvers.kinetic.basis import still_axes
 
 SLAB_VALUES = 4096
 """Cells are remapped in slabs of this size, which stay in the first cache."""
@@ -87,7 +88,7 @@ class Box:
         else:
             strategies = np.ascontiguousarray(rule.choice.strategies(self.centres).T)
         varies = (places != places[:, :, :1]).any(axis=(2, 3))
-        is_still = ~((moves.gain != 0) | (moves.decay != 0)).any(axis=1)[:, ::-1]
+        is_still = still_axes(moves)[:, ::-1].copy()
         # A game empties a cell at most. A move by the share s of a cell takes at most 3s of its
         # mass, since no parabola that is kept positive exceeds three times its mean.
         shifts = np.abs(places - np.arange(self.cells + 1)).max(axis=-1).sum(axis=1)

@@ -118,11 +118,16 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
         )
 
     def least_error(self, levels: Levels) -> float:
-        """Each miss that these cells may mend earns them its share of the budget."""
+        """Each miss that these cells may mend earns them its share of the budget.
+
+        Cells on the way to finer ones that may help are judged too, and often end that hope.
+        """
         doublings = np.log2(self._first * 2 ** levels[0] / max(self._solved))
         hoped = (self._misses / self._gains**doublings)[self._misses > 1]
         share = np.sum(hoped <= 1) / max(len(self._misses), 4)
-        return float(hoped.min()) if self.cost(levels) <= share * FINER_GRID_BUDGET else np.inf
+        if self.cost(levels) <= share * FINER_GRID_BUDGET:
+            return float(hoped.min())
+        return self.least_error((levels[0] + 1,)) if levels[0] + 1 < self.depths[0] else np.inf
 
     def solve(self, levels: Levels, progress: Progress) -> Approximation[tuple[GridSeries, Floats]]:
         cells = self._first * 2 ** levels[0]
