@@ -73,7 +73,7 @@ class Product(InitialDensity):
         basis = np.polynomial.legendre.legvander(2 * fine - 1, order - 1)
         polynomials = np.linalg.qr(np.sqrt(measures.T)[:, :, None] * basis).Q
         nodes, vectors = np.linalg.eigh(polynomials.mT @ (fine[:, None] * polynomials))
-        weights = np.einsum("kf,kfj,kjn->kn", np.sqrt(measures.T), polynomials, vectors) ** 2
+        weights = (np.sqrt(measures.T)[:, None] @ polynomials @ vectors)[:, 0] ** 2
         product = tensor_product(list(weights))
         return self._from_unit(lattice(list(nodes))), product / product.sum()
 
