@@ -92,11 +92,10 @@ class CountHierarchy(Hierarchy[Solution]):
         unit = math.lcm(case.players, 2)
         sides = len(case.encounters[0].tables)
         fewest = max(64, 4 * case.players, 4 * sides / min(case.shares))
-        # One level takes half of the budget, so that the wait does not hang on where they fall.
+        # The last level takes half of the budget in every case, and not a quarter to all of it.
         agent_seconds = SAMPLES * (run_seconds(case, 1) - run_seconds(case, 0))
-        fewest *= GROWTH ** (
-            max(math.log(RIVALS_BUDGET / 2 / agent_seconds / fewest, GROWTH), 1) % 1
-        )
+        steps_up = math.log(RIVALS_BUDGET / 2 / agent_seconds / fewest, GROWTH)
+        fewest *= GROWTH ** (max(steps_up, 1) % 1)
         self._fewest = unit * math.ceil(fewest / unit)
         self.depths = [max(int(math.log(most_agents(case) / self._fewest, GROWTH)), 0)]
         self._runs: dict[int, Solution] = {}

@@ -103,6 +103,19 @@ def test_the_grid_is_graded_toward_the_axes_where_a_population_splits():
     assert variance[0] == pytest.approx(0.23203, rel=5e-3)
 
 
+def test_a_mixture_with_a_point_starts_with_its_exact_masses():
+    parts = [
+        {"shape": "uniform", "center": [0, 1], "half_width": 1, "weight": 3},
+        {"shape": "point", "center": [0.4, 0.3], "weight": 1},
+    ]
+    case = coin_tossers(0.3, 1, 8).replace({"initial": {"shape": "mixture", "components": parts}})
+    start = solve(case).snapshot(0)
+    across, up = (np.diff(np.unique(along)) / 2 for along in start.mesh.points.T[:2])
+    expected = 0.75 * np.outer(up, across).ravel()
+    expected[np.abs(start.stimuli - [0.4, 0.3]).sum(axis=1).argmin()] += 0.25
+    assert start.mass == pytest.approx(expected, abs=1e-12)
+
+
 def test_too_many_cells_are_refused():
     with pytest.raises(InputError, match=r"solver\.cells"):
         solve(coin_tossers(0.3, 20, 100_000))

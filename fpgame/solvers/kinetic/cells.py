@@ -81,7 +81,7 @@ class Box:
         return np.reshape(np.meshgrid(*middles, indexing="ij")[::-1], (len(middles), -1)).T
 
     def operator(self, rule: Rule, moves: Moves) -> CellOperator:
-        """K on these cells. `moves` are the distinct ones of a game, with the step multiplied in."""
+        """K on these cells. `moves` are a game's distinct ones, with the step multiplied in."""
         places = self._places(self.edges, moves)
         if len(places) == 1:
             strategies = np.ones((1, self.cells ** len(self.edges)))
