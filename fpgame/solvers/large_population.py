@@ -73,7 +73,8 @@ def solve_large_population(case: Case, *, progress: Progress, density: bool) -> 
     # No finite population settles an outcome that hangs on round-off.
     may_help = sampled is None and agents_seconds <= MAX_SECONDS and not solved.is_final
     progress = part_of(progress, 0.5, 1)
-    if may_help and solved.error > max(to_beat, AGENTS_GOAL):
+    # Agents often do a little better than expected, so a close call is worth their run.
+    if may_help and solved.error > max(to_beat / 1.5, AGENTS_GOAL):
         with suppress(InputError):  # What agents cannot hold, the equation may still answer.
             sampled = agents.refined(part_of(progress, 0, 0.8))
         progress = part_of(progress, 0.8, 1)
