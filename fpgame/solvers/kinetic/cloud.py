@@ -73,8 +73,8 @@ def _advance(
         clock, wait = start + width * (np.arange(slots) + 0.5), 1 / width
     gain, decay = moves_of(group, interval.encounter.tables[group.side], case.finite_step)
     laws, kept = interval.law(group.side, clock).cumsum(axis=1), np.maximum(1 - decay, 0)
-    slots = wait * generator.standard_exponential(states.shape[1])
-    _play(states, gain, kept, group.rule.choice.beta, laws, slots, wait, generator)
+    firsts = generator.exponential(wait, states.shape[1:])
+    _play(states, gain, kept, group.rule.choice.beta, laws, firsts, wait, generator)
 
 
 @compiled
@@ -90,8 +90,8 @@ def _play(
 ) -> None:
     """Let `states[action, point]` play through the cumulative `laws[slot, outcome]`.
 
-    Each has its first game in its own of the `slots`, and then one in each slot, or after waits of
-    this mean.
+    `slots[point]` says when each plays first. Then it plays in every slot, or after waits of this
+    mean.
     """
     count, points = states.shape
     odds, top, levels = np.empty((count + 1, points)), np.empty(points), np.empty(points)
