@@ -196,6 +196,12 @@ def still_axes(moves: Moves) -> Bools:
     return np.asarray(((moves.gain == 0) & (moves.decay == 0)).all(axis=1))
 
 
+def mixes_outcomes(moves: Moves) -> bool:
+    """Whether the outcome decides the move of one coordinate at most, so that one term has all."""
+    varies = np.ptp(moves.gain, axis=1) + np.ptp(moves.decay, axis=1) > 0
+    return bool(varies.sum(axis=1).max() <= 1)
+
+
 def projection(group: Group, tables: Sequence[Floats]) -> Floats:
     """The map from a state to the coordinates that matter, `[action, axis]`.
 

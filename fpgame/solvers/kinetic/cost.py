@@ -4,7 +4,8 @@ import numpy as np
 
 from fpgame.model.case import Case
 from fpgame.model.group import Group
-from fpgame.solvers.kinetic.basis import projection, start_order
+from fpgame.model.rule import Moves
+from fpgame.solvers.kinetic.basis import mixes_outcomes, projection, start_order
 
 ORDERS = {
     1: (16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512),
@@ -34,10 +35,9 @@ class GroupCost:
         self.orders = tuple(
             order for order in ORDERS.get(self._axes, ()) if self._largest_table(order) <= MAX_TABLE
         )
-        # As in `Operator`, outcomes that move only one coordinate are mixed into one term.
         gain, decay = group.rule.moves(np.hstack(tables))
-        varies = np.ptp(gain @ onto, axis=1) + np.ptp(decay[..., : self._axes], axis=1) > 0
-        self._terms = self._actions * (self._outcomes if varies.sum(axis=1).max() > 1 else 1)
+        mixes = mixes_outcomes(Moves(gain @ onto, decay[..., : self._axes]))
+        self._terms = self._actions * (1 if mixes else self._outcomes)
 
     def nodes(self, order: int) -> int:
         return int(order**self._axes)

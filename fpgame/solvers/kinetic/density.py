@@ -15,7 +15,7 @@ from fpgame.numerics.refinement import Approximation, Hierarchy, Levels, refine_
 from fpgame.numerics.ssprk import EULER_STEPS
 from fpgame.results.history import RESOLVED
 from fpgame.solvers.kinetic.axis import axis_holding
-from fpgame.solvers.kinetic.basis import Basis, moves_of
+from fpgame.solvers.kinetic.basis import Basis, distinct_moves, mixes_outcomes, moves_of
 from fpgame.solvers.kinetic.cells import CellMasses, Grading
 from fpgame.solvers.kinetic.evolution import clock_at
 from fpgame.solvers.kinetic.moments import MomentRun
@@ -88,6 +88,7 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
         moves = moves_of(basis.group, np.hstack(case.tables_of(basis.group)), basis.step)
         self._walls = _walls(basis.group, moves, self._clock[-1])
         self._grading_depths = _grading_depths(basis, moves, run.places[index])
+        self._moves = distinct_moves(moves)
         self._solved: dict[int, list[CellMasses]] = {}
         self._games: dict[int, int] = {}
         self._distances: dict[int, Floats] = {}
@@ -200,7 +201,9 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
         count = self._group.action_count
         outcomes = self._case.tables_of(self._group)[0].shape[1]
         call = 2e-5 if self._case.agents.matching == "pairs" else 5e-5
-        return float(call + 3e-9 * count * (count + outcomes / 2) * cells**count)
+        moves = self._moves
+        remaps = count + outcomes / 2 if mixes_outcomes(moves) else len(moves.gain) * outcomes
+        return float(call + 3e-9 * count * remaps * cells**count)
 
     def _check_asked_cost(self, trial: int) -> None:
         share = self._game_seconds(trial) / self._game_seconds(self._first)
