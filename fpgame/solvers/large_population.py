@@ -73,7 +73,8 @@ def solve_large_population(case: Case, *, progress: Progress, density: bool) -> 
     # No finite population settles an outcome that hangs on round-off.
     may_help = sampled is None and agents_seconds <= MAX_SECONDS and not solved.is_final
     progress = part_of(progress, 0.5, 1)
-    if may_help and solved.error > max(to_beat, AGENTS_GOAL):
+    # Agents often do a little better than expected, so a close call is worth their run.
+    if may_help and solved.error > max(to_beat / 1.5, AGENTS_GOAL):
         with suppress(InputError):  # What agents cannot hold, the equation may still answer.
             sampled = agents.refined(part_of(progress, 0, 0.8))
         progress = part_of(progress, 0.8, 1)
@@ -92,6 +93,10 @@ class CountHierarchy(Hierarchy[Solution]):
         unit = math.lcm(case.players, 2)
         sides = len(case.encounters[0].tables)
         fewest = max(64, 4 * case.players, 4 * sides / min(case.shares))
+        # The last level takes half of the budget in every case, and not a quarter to all of it.
+        agent_seconds = SAMPLES * (run_seconds(case, 1) - run_seconds(case, 0))
+        steps_up = math.log(RIVALS_BUDGET / 2 / agent_seconds / fewest, GROWTH)
+        fewest *= GROWTH ** (max(steps_up, 1) % 1)
         self._fewest = unit * math.ceil(fewest / unit)
         self.depths = [max(int(math.log(most_agents(case) / self._fewest, GROWTH)), 0)]
         self._runs: dict[int, Solution] = {}

@@ -1,10 +1,11 @@
 """One coordinate of the states: how far it can go, and polynomials on that interval."""
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
-from fpgame.common import Floats
+from fpgame.common import Floats, read_only
 
 HEADROOM = 3
 """An interval that is cut short is this many times as long as the learners can travel, so that
@@ -44,10 +45,12 @@ class Axis:
         """Each node's Lagrange polynomial at `values`, `[..., node]`, in barycentric form."""
         signs = (-1.0) ** np.arange(order)
         signs[[0, -1]] /= 2
-        gaps = self.to_unit(values)[..., None] - chebyshev(order)
-        # At a node itself, a tiny gap gives that node all of the weight.
-        terms = signs / np.where(gaps == 0, 1e-100, gaps)
-        return np.asarray(terms / terms.sum(axis=-1, keepdims=True))
+        terms = self.to_unit(values)[..., None] - chebyshev(order)
+        # At a node itself, a tiny gap gives that node all of the weight. It changes no other gap.
+        terms += 1e-100
+        np.divide(signs, terms, out=terms)
+        terms *= 1 / (terms @ np.ones((order, 1)))
+        return terms
 
     def moved(self, values: Floats, gain: Floats, decay: Floats, power: int) -> Floats:
         """Where each move x + gain − decay·x takes `values`, `[..., value]`.
@@ -66,9 +69,10 @@ class Axis:
         return np.asarray(values + moves).clip(self.lower, self.upper)
 
 
+@cache
 def chebyshev(order: int) -> Floats:
     """The extreme points of a Chebyshev polynomial, rising from −1 to 1."""
-    return np.sin(np.linspace(-np.pi / 2, np.pi / 2, order))
+    return read_only(np.sin(np.linspace(-np.pi / 2, np.pi / 2, order)))
 
 
 def axis_holding(start: tuple[float, float], gain: Floats, decay: Floats, games: float) -> Axis:

@@ -16,7 +16,7 @@ from fpgame.model.group import Group
 from fpgame.model.rule import Moves
 from fpgame.solvers.kinetic.axis import Axis, axis_holding, chebyshev
 
-BATCH_VALUES = 2**20
+BATCH_VALUES = 2**17
 """How many numbers stand in each table while the start is laid on the nodes."""
 
 
@@ -57,7 +57,7 @@ class Basis:
 
     def operator(self, table: Floats) -> "Operator":
         """K for the payoffs `table[own action, outcome]`."""
-        gain, decay = self._moves(table)
+        gain, decay = moves = distinct_moves(self._moves(table))
         # The moves fade as the highest power that these polynomials can follow.
         power = min(2 * self.order // 3, 20)
         matrices = []
@@ -65,7 +65,8 @@ class Basis:
             nodes = axis.from_unit(chebyshev(self.order))
             moved = axis.moved(nodes, gain[..., k], decay[..., k], power)
             matrices.append(axis.lagrange(moved, self.order))
-        return Operator(self.strategies, np.array(matrices))
+        strategies = self.strategies if len(gain) > 1 else np.ones((1, len(self.start)))
+        return Operator(strategies, np.array(matrices), still_axes(moves))
 
     def _weights_of(self, states: Floats, masses: Floats) -> Floats:
         """The weights that stand for `masses` at `states[point, action]`."""
@@ -83,10 +84,10 @@ class Basis:
             weights += (left.T @ reduce(_row_products, factors[half:])).ravel()
         return weights
 
-    def _moves(self, table: Floats) -> tuple[Floats, Floats]:
+    def _moves(self, table: Floats) -> Moves:
         """The gain and the decay of one game, `[own action, outcome, axis]`."""
         gain, decay = moves_of(self.group, table, self.step)
-        return gain @ self._projection, decay[..., : self._projection.shape[1]]
+        return Moves(gain @ self._projection, decay[..., : self._projection.shape[1]])
 
     def _scaled(self, axis: Axis, largest_gain: float) -> Axis:
         """The axis with some width, and with the scale on which the choice is smooth."""
@@ -121,23 +122,31 @@ class Operator:
     """K: the weights after everybody has played once.
 
     K w = Σᵢⱼ lawⱼ (⊗ₖ matrices[k, i, j])ᵀ (strategies[i] w), where `matrices[axis, own action,
-    outcome, from node, to node]` share a moved node's weight among the nodes.
+    outcome, from node, to node]` share a moved node's weight among the nodes. Those that
+    `is_still[own action, axis]` marks are the identity.
     """
 
-    def __init__(self, strategies: Floats, matrices: Floats) -> None:
-        self.strategies, self.matrices = strategies, matrices
+    def __init__(self, strategies: Floats, matrices: Floats, is_still: Bools) -> None:
+        self.strategies, self.matrices, self._is_still = strategies, matrices, is_still
         self._varies = (matrices != matrices[:, :, :1]).any(axis=(2, 3, 4))
 
     def __call__(self, weights: Floats, law: Floats) -> Floats:
-        return _play(self.strategies, self.matrices, self._varies, weights, law)
+        return _play(self.strategies, self.matrices, self._varies, self._is_still, weights, law)
 
 
 @compiled
 def _play(
-    strategies: Floats, matrices: Floats, varies: Bools, weights: Floats, law: Floats
+    strategies: Floats,
+    matrices: Floats,
+    varies: Bools,
+    is_still: Bools,
+    weights: Floats,
+    law: Floats,
 ) -> Floats:
     axes, actions, outcomes, order, _ = matrices.shape
-    after, mixed = np.zeros(len(weights)), np.empty((order, order))
+    nodes = len(weights)
+    after, moved, spare = np.zeros(nodes), np.empty(nodes), np.empty(nodes)
+    mixed = np.empty((order, order))
     for own in range(actions):
         # Where an outcome moves only one coordinate, one matrix mixes all outcomes.
         mixes = varies[:, own].sum() <= 1
@@ -145,15 +154,23 @@ def _play(
             odds = 1.0 if mixes else law[outcome]
             if abs(odds) < 1e-17:  # In a large match, many outcomes are below round-off.
                 continue
-            moved = odds * strategies[own] * weights
+            for node in range(nodes):
+                moved[node] = odds * strategies[own, node] * weights[node]
             for axis in range(axes):
                 matrix = matrices[axis, own, outcome]
                 if mixes and varies[axis, own]:
                     np.dot(law, matrices[axis, own].reshape(outcomes, -1), mixed.ravel())
                     matrix = mixed
                 # The first axis is moved and becomes the last, so that each has its turn.
-                moved = (moved.reshape(order, -1).T @ matrix).ravel()
-            for node in range(len(after)):
+                before, turned = moved.reshape(order, -1).T, spare.reshape(-1, order)
+                if is_still[own, axis]:
+                    for row in range(len(turned)):
+                        for node in range(order):
+                            turned[row, node] = before[row, node]
+                else:
+                    np.dot(before, matrix, turned)
+                moved, spare = spare, moved
+            for node in range(nodes):
                 after[node] += moved[node]
     return after
 
@@ -162,6 +179,27 @@ def moves_of(group: Group, table: Floats, step: float) -> Moves:
     """What one game does, with the step multiplied in: x ← x + gain − decay·x."""
     gain, decay = group.rule.moves(table)
     return Moves(step * gain, step * decay)
+
+
+def distinct_moves(moves: Moves) -> Moves:
+    """Own actions that all move a learner alike are one, which everybody takes."""
+    gain, decay = moves
+    return (
+        moves
+        if (gain != gain[0]).any() or (decay != decay[0]).any()
+        else Moves(gain[:1], decay[:1])
+    )
+
+
+def still_axes(moves: Moves) -> Bools:
+    """Whether no outcome moves a learner, `[own action, axis]`."""
+    return np.asarray(((moves.gain == 0) & (moves.decay == 0)).all(axis=1))
+
+
+def mixes_outcomes(moves: Moves) -> bool:
+    """Whether the outcome decides the move of one coordinate at most, so that one term has all."""
+    varies = np.ptp(moves.gain, axis=1) + np.ptp(moves.decay, axis=1) > 0
+    return bool(varies.sum(axis=1).max() <= 1)
 
 
 def projection(group: Group, tables: Sequence[Floats]) -> Floats:

@@ -15,7 +15,7 @@ from fpgame.numerics.refinement import Approximation, Hierarchy, Levels, refine_
 from fpgame.numerics.ssprk import EULER_STEPS
 from fpgame.results.history import RESOLVED
 from fpgame.solvers.kinetic.axis import axis_holding
-from fpgame.solvers.kinetic.basis import Basis, moves_of
+from fpgame.solvers.kinetic.basis import Basis, distinct_moves, mixes_outcomes, moves_of
 from fpgame.solvers.kinetic.cells import CellMasses, Grading
 from fpgame.solvers.kinetic.evolution import clock_at
 from fpgame.solvers.kinetic.moments import MomentRun
@@ -88,6 +88,7 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
         moves = moves_of(basis.group, np.hstack(case.tables_of(basis.group)), basis.step)
         self._walls = _walls(basis.group, moves, self._clock[-1])
         self._grading_depths = _grading_depths(basis, moves, run.places[index])
+        self._moves = distinct_moves(moves)
         self._solved: dict[int, list[CellMasses]] = {}
         self._games: dict[int, int] = {}
         self._distances: dict[int, Floats] = {}
@@ -118,11 +119,16 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
         )
 
     def least_error(self, levels: Levels) -> float:
-        """Each miss that these cells may mend earns them its share of the budget."""
+        """Each miss that these cells may mend earns them its share of the budget.
+
+        Cells on the way to finer ones that may help are judged too, and often end that hope.
+        """
         doublings = np.log2(self._first * 2 ** levels[0] / max(self._solved))
         hoped = (self._misses / self._gains**doublings)[self._misses > 1]
         share = np.sum(hoped <= 1) / max(len(self._misses), 4)
-        return float(hoped.min()) if self.cost(levels) <= share * FINER_GRID_BUDGET else np.inf
+        if self.cost(levels) <= share * FINER_GRID_BUDGET:
+            return float(hoped.min())
+        return self.least_error((levels[0] + 1,)) if levels[0] + 1 < self.depths[0] else np.inf
 
     def solve(self, levels: Levels, progress: Progress) -> Approximation[tuple[GridSeries, Floats]]:
         cells = self._first * 2 ** levels[0]
@@ -139,15 +145,20 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
                 errors[index] = max(errors[index], by_draws)
 
         self._misses = errors / RESOLVED
+        if self._group.initial.has_density:  # Points stay points, which the cloud shows better.
+            gap, gap_before = self._mean_gap(cells), self._mean_gap(cells // 2)
+            self._misses = np.append(self._misses, gap / GRID_MEAN_GOAL[self._group.action_count])
+            last, previous = np.append(last, gap), np.append(previous, gap_before)
         # Convergence speeds up as the cells begin to resolve the density.
         self._gains = np.clip(2 * previous / np.maximum(last, 1e-300), 2, 8)
-        if self._group.initial.has_density:  # Points stay points, which the cloud shows better.
-            mean, _ = self._group.rule.moments(fine[-1].box.centres, fine[-1].mass)
-            mean_gap = np.abs(mean - self._final_mean).max()
-            self._misses = np.append(self._misses, mean_gap / GRID_MEAN_GOAL[len(mean)])
-            self._gains = np.append(self._gains, 8)
         least_miss = min(self._misses[self._misses > 1], default=0.0)
         return Approximation((_series(fine), errors), least_miss)
+
+    def _mean_gap(self, cells: int) -> float:
+        """How far the mean strategy of the last cell masses is from the true one."""
+        box, mass = self._solved[cells][-1]
+        mean = mass @ self._group.rule.choice.strategies(box.centres)
+        return float(np.abs(mean - self._final_mean).max())
 
     def _changes(self, cells: int) -> Floats:
         """The L1 distance of each snapshot from that on half the cells."""
@@ -190,7 +201,9 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
         count = self._group.action_count
         outcomes = self._case.tables_of(self._group)[0].shape[1]
         call = 2e-5 if self._case.agents.matching == "pairs" else 5e-5
-        return float(call + 3e-9 * count * (count + outcomes / 2) * cells**count)
+        moves = self._moves
+        remaps = count + outcomes / 2 if mixes_outcomes(moves) else len(moves.gain) * outcomes
+        return float(call + 3e-9 * count * remaps * cells**count)
 
     def _check_asked_cost(self, trial: int) -> None:
         share = self._game_seconds(trial) / self._game_seconds(self._first)

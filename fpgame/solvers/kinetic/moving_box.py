@@ -6,10 +6,10 @@ import numpy as np
 
 from fpgame.common import Bools, Floats, Progress
 from fpgame.model.group import Group
-from fpgame.model.initial import InitialDensity
+from fpgame.model.initial import Initial, InitialDensity, Mixture
 from fpgame.model.rule import Moves
 from fpgame.numerics.ssprk import EULER_STEPS, STAGE_TIMES, ssprk_step
-from fpgame.solvers.kinetic.basis import moves_of
+from fpgame.solvers.kinetic.basis import distinct_moves, moves_of
 from fpgame.solvers.kinetic.cells import Box, CellMasses, CellOperator, Grading, euler_step
 from fpgame.solvers.kinetic.evolution import Interval
 
@@ -44,12 +44,8 @@ class MovingBox:
         self._clock = 0.0
         self._cached: tuple[Box, Interval, CellOperator] | None = None
         self.games_applied = 0
-        start = group.initial
-        self._box = self._box_around(*start.bounds, margin=0)
-        if isinstance(start, InitialDensity) and start.has_density:
-            self._mass = start.cell_masses(self._box.edges)
-        else:
-            self._mass = self._box.binned(*start.scatter(2**18, 0))
+        self._box = self._box_around(*group.initial.bounds, margin=0)
+        self._mass = _start_masses(group.initial, self._box)
         self._work = np.empty((2, len(self._mass)))
 
     def snapshots(
@@ -66,7 +62,8 @@ class MovingBox:
 
     def _advance(self, interval: Interval, end: float, most_games: float) -> None:
         self._clock = max(self._clock, interval.clock[0])
-        moves = moves_of(self._group, interval.encounter.tables[self._group.side], self._step)
+        table = interval.encounter.tables[self._group.side]
+        moves = distinct_moves(moves_of(self._group, table, self._step))
         while self._clock < end:
             if self.games_applied > most_games:
                 raise OverBudget
@@ -135,3 +132,13 @@ class MovingBox:
         thinnest = 1e-5 * np.abs([lower, upper]).max() + 1e-12 * np.abs(self._walls).max()
         room = np.maximum(margin * (upper - lower), (thinnest - (upper - lower)) / 2)
         return Box(self._gradings, *np.array([lower - room, upper + room]).clip(*self._walls))
+
+
+def _start_masses(start: Initial, box: Box) -> Floats:
+    if isinstance(start, Mixture):
+        parts = start.components
+        weights = np.array([part.weight for part in parts], dtype=float)
+        return np.average([_start_masses(part, box) for part in parts], axis=0, weights=weights)
+    if isinstance(start, InitialDensity):
+        return start.cell_masses(list(box.edges))
+    return box.binned(*start.quadrature(1))
