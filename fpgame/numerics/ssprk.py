@@ -88,4 +88,3 @@ class _FiveStages(SSPRK):
 TEN_STAGES, FIVE_STAGES = _TenStages(), _FiveStages()
 EULER_STEPS = 6
 """A step of ten stages is this many times as long as each of them."""
-STAGE_TIMES, ssprk_step = TEN_STAGES.times, TEN_STAGES.step

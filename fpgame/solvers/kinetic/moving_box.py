@@ -8,7 +8,7 @@ from fpgame.common import Bools, Floats, Progress
 from fpgame.model.group import Group
 from fpgame.model.initial import Initial, InitialDensity, Mixture
 from fpgame.model.rule import Moves
-from fpgame.numerics.ssprk import EULER_STEPS, STAGE_TIMES, ssprk_step
+from fpgame.numerics.ssprk import EULER_STEPS, TEN_STAGES
 from fpgame.solvers.kinetic.basis import distinct_moves, moves_of
 from fpgame.solvers.kinetic.cells import Box, CellMasses, CellOperator, Grading, euler_step
 from fpgame.solvers.kinetic.evolution import Interval
@@ -99,9 +99,9 @@ class MovingBox:
         growing = operator.longest_step + (self._clock - interval.clock[0]) / EULER_STEPS
         longest = min(self._stride * min(growing, bound), bound)
         games = float(left / np.ceil(left / longest * (1 - 1e-12)))
-        laws = interval.law(side, self._clock + games * STAGE_TIMES)
+        laws = interval.law(side, self._clock + games * TEN_STAGES.times)
         self.games_applied += len(laws)
-        after = ssprk_step(
+        after = TEN_STAGES.step(
             mass,
             lambda now, stage: euler_step(operator, now, laws[stage], games / EULER_STEPS, work),
             lambda first, second, share: first + share * (second - first),
