@@ -60,8 +60,9 @@ def borrowing(function: Callable[P, R]) -> Callable[P, R]:
 def subroutine(function: Callable[P, R], **options: Any) -> Callable[P, R]:
     """A part of kernels that allocates nothing. Python cannot call it, so it compiles sooner."""
     options |= {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    options.setdefault("pipeline_class", _SubroutineCompiler)
-    return cast(Callable[P, R], numba.njit(error_model="numpy", **options)(function))
+    # numba would take an option that is left unsaid from whichever caller compiles first.
+    usual = {"fastmath": False, "forceinline": False, "pipeline_class": _SubroutineCompiler}
+    return cast(Callable[P, R], numba.njit(error_model="numpy", **usual | options)(function))
 
 
 def outlined(function: Callable[P, R]) -> Callable[P, R]:

@@ -14,7 +14,7 @@ import pytest
 from numba.extending import is_jitted
 
 import fpgame
-from fpgame.compiled import borrowing, outlined, prefetch, scale_and_add, subroutine
+from fpgame.compiled import borrowing, fused, outlined, prefetch, scale_and_add, subroutine
 
 FORMULAS = """
 from typing import NamedTuple
@@ -124,6 +124,16 @@ def test_a_subroutine_is_translated_only_within_its_kernel(decorator, stays_a_ca
     assert bool(calls) == stays_a_call
     (alone,) = twice.overloads.values()
     assert alone.library.get_pointer_to_function(alone.fndesc.llvm_func_name) == 0 or stays_a_call
+
+
+def test_a_subroutine_keeps_its_nans_although_its_first_caller_assumes_none():
+    @subroutine
+    def is_nan(x):
+        return x != x
+
+    loose = fused(lambda x: is_nan(x))
+    assert not numba.njit(lambda x: loose(x))(1.0)
+    assert numba.njit(lambda x: is_nan(x))(np.nan)
 
 
 @pytest.mark.parametrize("lanes", [(0, 0, 0), np.zeros(3)], ids=["vector", "scalar"])
