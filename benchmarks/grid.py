@@ -108,8 +108,8 @@ def large_grids():
             taken.append(time.perf_counter() - started)
         alone, together = taken
         print(
-            f"{cells}^{actions} cells: {alone:.2f} s, {1e8 * alone / count / steps:.1f} ns for a "
-            f"cell and stage; {alone / together:.2f} times as fast on {thread_count()} cores; "
+            f"{cells}^{actions} cells: {alone:.2f} s, {1e9 * alone / count / steps:.0f} ns for a "
+            f"cell and step; {alone / together:.2f} times as fast on {thread_count()} cores; "
             f"{peak_memory(case) / count:.0f} bytes for a cell (at most 250)",
             flush=True,
         )
