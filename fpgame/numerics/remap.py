@@ -5,43 +5,80 @@ Places along a line are counted in cells.
 """
 
 import numpy as np
+from numpy import uint64
 
 from fpgame.common import Floats
 from fpgame.compiled import borrowing, compiled, fused
 
 Bernstein = tuple[float, float, float]
 """A number for each polynomial: that which peaks on the left, in the middle and on the right."""
+ROWS_AT_ONCE = 272
+"""So many stay in the fastest cache. A power of two would make them compete for its lines."""
 
 
-@compiled
 def remap(mass: Floats, places: Floats, odds: Floats) -> Floats:
     """Carry `mass[cell, row]` by several maps, each with its `odds`. Returns `[row, new cell]`.
 
     `places[map, edge]` say where each new edge comes from. They rise from 0 to the number of cells.
     """
-    cells, rows = mass.shape
-    left, middle, right = np.empty(rows), np.empty(rows), np.empty(rows)
-    moved = np.zeros((places.shape[1] - 1, rows))
-    reached = np.zeros(len(odds), dtype=np.int64)
-    for cell in range(cells):
-        a, b, c, d, e = _around(cell, cells)
-        for row in range(rows):
-            left[row], middle[row], right[row] = _parabola(
-                mass[a, row], mass[b, row], mass[c, row], mass[d, row], mass[e, row]
-            )
-        for which in range(len(odds)):
-            start = 0.0
-            while start < 1:
-                target = reached[which]
-                end = min(places[which, target + 1] - cell, 1.0)
-                reached[which] += end < 1
-                of_left, of_middle, of_right = _integrals(start, end, odds[which])
-                for row in range(rows):
-                    moved[target, row] += (
-                        of_left * left[row] + of_middle * middle[row] + of_right * right[row]
-                    )
-                start = end
+    moved = np.zeros((places.shape[1] - 1, mass.shape[1]))
+    add_remapped(mass, places, odds, moved)
     return np.ascontiguousarray(moved.T)
+
+
+@compiled
+def add_remapped(mass: Floats, places: Floats, odds: Floats, moved: Floats) -> None:
+    """The same, added to `moved[new cell, row]`."""
+    cells, rows = mass.shape
+    parabolas, reached = np.empty(3 * ROWS_AT_ONCE), np.empty(len(odds), np.int64)
+    for first in range(0, rows, ROWS_AT_ONCE):
+        count = min(ROWS_AT_ONCE, rows - first)
+        for which in range(len(odds)):
+            reached[which] = 0
+        for cell in range(cells):
+            is_filled = _fit_parabolas(mass, cell, first, count, parabolas)
+            for which in range(len(odds)):
+                start = 0.0
+                while start < 1:
+                    target = reached[which]
+                    end = min(places[which, target + 1] - cell, 1.0)
+                    reached[which] += end < 1
+                    if is_filled:
+                        shares = _integrals(start, end, odds[which])
+                        _add_parts(parabolas, shares, target, first, count, moved)
+                    start = end
+
+
+@fused
+def _fit_parabolas(mass: Floats, cell: int, first: int, count: int, parabolas: Floats) -> bool:
+    """In one cell of `count` rows from the `first` on. Returns whether any holds mass.
+
+    The indices are unsigned, since numba checks a signed one for being negative.
+    """
+    a, b, c, d, e = _around(cell, len(mass))
+    filled = 0
+    for lane in range(uint64(count)):
+        row = uint64(first) + lane
+        left, middle, right = _parabola(
+            mass[a, row], mass[b, row], mass[c, row], mass[d, row], mass[e, row]
+        )
+        parabolas[lane] = left
+        parabolas[uint64(ROWS_AT_ONCE) + lane] = middle
+        parabolas[uint64(2 * ROWS_AT_ONCE) + lane] = right
+        filled += mass[c, row] > 0
+    return filled > 0
+
+
+@fused
+def _add_parts(
+    parabolas: Floats, shares: Bernstein, target: int, first: int, count: int, moved: Floats
+) -> None:
+    for lane in range(uint64(count)):
+        moved[target, uint64(first) + lane] += (
+            shares[0] * parabolas[lane]
+            + shares[1] * parabolas[uint64(ROWS_AT_ONCE) + lane]
+            + shares[2] * parabolas[uint64(2 * ROWS_AT_ONCE) + lane]
+        )
 
 
 @borrowing

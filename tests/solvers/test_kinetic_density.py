@@ -11,6 +11,7 @@ from fpgame import Case, InputError, load_case, solve
 from fpgame.numerics.remap import remap
 from fpgame.results.history import History
 from fpgame.solvers.accuracy import with_error_of_the_mean
+from fpgame.threads import limited_threads
 
 LEARNERS = Path(__file__).parents[1] / "data/learners"
 EXPECTED = json.loads((LEARNERS / "expected.json").read_text(encoding="utf-8"))
@@ -141,3 +142,12 @@ def test_the_error_of_m_enters_that_of_the_density():
 def test_learners_who_start_on_a_point_stay_on_the_exact_points():
     case = coin_tossers(0.3, 4, step=0.25).replace({"initial": {"shape": "point", "center": 0}})
     assert np.all(solve(case).cloud.stimuli % 0.25 == 0)
+
+
+def test_the_number_of_cores_changes_no_draw():
+    clouds = []
+    for threads in 1, 3:
+        with limited_threads(threads):
+            clouds.append(solve(load_case("kinetic", {"time.end": 1})).cloud.stimuli)
+    assert np.array_equal(*clouds)
+    assert len(np.unique(clouds[0][-1], axis=0)) == 2**14

@@ -6,18 +6,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64
 from scipy.special import wrightomega
 
 from fpgame.common import Bools, Floats
-from fpgame.compiled import compiled
+from fpgame.compiled import compiled, outlined
 from fpgame.model.rule import Moves, Rule
-from fpgame.numerics.remap import remap
+from fpgame.numerics.remap import add_remapped, remap
 from fpgame.solvers.kinetic.basis import still_axes
 
-SLAB_VALUES = 4096
-"""Cells are remapped in slabs of this size, which stay in the first cache."""
 EMPTY_MASS = 1e-30
-"""Less is dropped. That spares the slabs that nobody has reached, and slow denormal numbers."""
+"""Less is dropped. That spares the cells that nobody has reached, and slow denormal numbers."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,28 +138,22 @@ def euler_step(
 ) -> Floats:
     """mass + games (K mass − mass). For one game that is K mass, a whole round.
 
-    `work` has two rows as long as `mass`. Allocating them here would cost more than the game.
+    `work` has rows as long as `mass`, two more than there are axes. Allocating them here would cost
+    more than the game.
     """
-    actions, axes, outcomes, _ = operator.places.shape
-    after, certain = np.zeros_like(mass), np.ones(1)
+    actions, _, outcomes, edges = operator.places.shape
+    chosen, total = work[0], work[1]
+    total[:] = 0
     for own in range(actions):
+        for cell in range(len(mass)):
+            chosen[cell] = operator.strategies[own, cell] * mass[cell]
         # Where an outcome moves only one coordinate, one remap mixes all outcomes.
         mixes = operator.varies[own].sum() <= 1
         for outcome in range(1 if mixes else outcomes):
-            odds = 1.0 if mixes else law[outcome]
-            if odds < 1e-14:  # In a large match, most outcomes are this rare.
-                continue
-            moved, spare, played = work[0], work[1], operator.strategies[own]
-            for cell in range(len(mass)):
-                moved[cell] = odds * played[cell] * mass[cell]
-            for axis in range(axes):
-                places, weights = operator.places[own, axis], law
-                if not (mixes and operator.varies[own, axis]):
-                    places, weights = places[outcome : outcome + 1], certain
-                _move_first_axis(moved, places, weights, operator.is_still[own, axis], spare)
-                moved, spare = spare, moved
-            for cell in range(len(mass)):
-                after[cell] += moved[cell]
+            if mixes or law[outcome] >= 1e-14:  # In a large match, most are rarer.
+                _add_move(operator, own, outcome, mixes, law, chosen, total, work[2:])
+    after = np.empty_like(mass)
+    _turn(total, edges - 1, after)
     for cell in range(len(mass)):
         blend = (1 - games) * mass[cell] + games * after[cell]
         after[cell] = blend if blend > EMPTY_MASS else 0.0
@@ -168,25 +161,54 @@ def euler_step(
 
 
 @compiled
-def _move_first_axis(
-    mass: Floats, places: Floats, odds: Floats, is_still: bool, moved: Floats
+def _add_move(
+    operator: CellOperator,
+    own: int,
+    outcome: int,
+    mixes: bool,
+    law: Floats,
+    mass: Floats,
+    total: Floats,
+    work: Floats,
 ) -> None:
-    """Remap along the first axis, which becomes the last in `moved`, so that each has its turn."""
-    cells = places.shape[1] - 1
-    rows = len(mass) // cells
-    width = max(SLAB_VALUES // cells, 32)
-    for first in range(0, rows, width):
-        slab = np.empty((cells, min(width, rows - first)))
-        filled = 0
-        # Unsigned indices cannot wrap around, so these loops vectorise.
-        for cell in range(cells):
-            for row in range(slab.shape[1]):
-                slab[cell, row] = mass[np.uint64(cell * rows + first + row)]
-                filled += slab[cell, row] > 0
-        found = slab.T if is_still or filled == 0 else remap(slab, places, odds)
-        for row in range(len(found)):
-            for cell in range(cells):
-                moved[np.uint64((first + row) * cells + cell)] = found[row, cell]
+    """Add to `total` where the `mass` goes, times the odds of that.
+
+    A remap works along the first axis, so each in turn is made the first. `total` is left one turn
+    short of the masses' own order.
+    """
+    _, axes, _, edges = operator.places.shape
+    cells, moved, odds = edges - 1, work[0], np.empty(1)
+    for axis in range(axes):
+        is_last, is_still = axis == axes - 1, operator.is_still[own, axis]
+        odds[0] = law[outcome] if is_last and not mixes else 1.0
+        places, weights = operator.places[own, axis], law
+        if not (mixes and operator.varies[own, axis]):
+            places, weights = places[outcome : outcome + 1], odds
+        if not is_last:
+            if not is_still:
+                moved[:] = 0
+                add_remapped(mass.reshape(cells, -1), places, weights, moved.reshape(cells, -1))
+            _turn(mass if is_still else moved, cells, work[1 + axis])
+            mass = work[1 + axis]
+        elif is_still:
+            for cell in range(len(mass)):
+                total[cell] += odds[0] * mass[cell]
+        else:
+            add_remapped(mass.reshape(cells, -1), places, weights, total.reshape(cells, -1))
+
+
+@outlined
+def _turn(mass: Floats, count: int, turned: Floats) -> None:
+    """Make the first axis, of `count` cells, the last. Eight at a time fill a line of the cache."""
+    cells, rows = uint64(count), uint64(len(mass) // count)
+    whole = cells // uint64(8) * uint64(8)
+    for first in range(uint64(0), whole, uint64(8)):
+        for row in range(rows):
+            for cell in range(uint64(8)):
+                turned[row * cells + first + cell] = mass[(first + cell) * rows + row]
+    for cell in range(whole, cells):
+        for row in range(rows):
+            turned[row * cells + cell] = mass[cell * rows + row]
 
 
 @compiled

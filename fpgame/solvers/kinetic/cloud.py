@@ -1,5 +1,7 @@
 """Independent draws from the solution: they show it where no grid fits, and check one that does."""
 
+import math
+
 import numpy as np
 
 from fpgame.common import Floats
@@ -11,6 +13,7 @@ from fpgame.model.group import Group
 from fpgame.numerics.exponential import exp
 from fpgame.solvers.kinetic.basis import moves_of
 from fpgame.solvers.kinetic.evolution import Interval, clock_at
+from fpgame.threads import on_all_cores
 
 FEWEST_DRAWS, MOST_DRAWS = 2**8, 2**14
 """They give a distribution function to about 0.1 and 0.01."""
@@ -18,6 +21,8 @@ USUAL_MOVES, MOST_MOVES = 2e7, 3e8
 """Draws times games, of which a core plays 5·10⁷ a second: for many draws, and for the fewest."""
 USUAL_VALUES, MOST_VALUES = 1e7, 1e8
 """Draws times snapshots times actions, likewise."""
+DRAWS_PER_PART = 4096
+"""Each part has a generator of its own, so the number of cores changes no draw."""
 
 
 def check_cloud_size(case: Case, group: Group) -> None:
@@ -42,16 +47,22 @@ def draw_cloud(
     affordable = min(moves / games, USUAL_VALUES / (len(times) * group.action_count))
     generator = np.random.default_rng(case.agents.seed)
     draws = int(np.clip(affordable, FEWEST_DRAWS, MOST_DRAWS))
-    states = group.initial.sample(generator, draws).T.copy()
-    snapshots, reached = [], 0.0
-    for reading in clock_at(case, times):
-        for interval in intervals:
-            start, end = max(interval.clock[0], reached), min(interval.clock[-1], reading)
-            if start < end:
-                _advance(case, group, interval, start, end, states, generator)
-        snapshots.append(states.T.copy())
-        reached = reading
-    return CloudSeries(np.array(snapshots), np.full(draws, 1 / draws))
+    starts = group.initial.sample(generator, draws)
+    snapshots = np.empty((len(times), *starts.shape))
+    generators = generator.spawn(math.ceil(draws / DRAWS_PER_PART))
+
+    def follow(number: int) -> None:
+        part = slice(number, None, len(generators))
+        states, reached = starts[part].T.copy(), 0.0
+        for snapshot, reading in zip(snapshots, clock_at(case, times), strict=True):
+            for interval in intervals:
+                start, end = max(interval.clock[0], reached), min(interval.clock[-1], reading)
+                if start < end:
+                    _advance(case, group, interval, start, end, states, generators[number])
+            snapshot[part], reached = states.T, reading
+
+    on_all_cores(follow, range(len(generators)))
+    return CloudSeries(snapshots, np.full(draws, 1 / draws))
 
 
 def _advance(

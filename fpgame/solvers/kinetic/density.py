@@ -26,7 +26,7 @@ KINETIC_CELLS = {2: 64, 3: 32}
 GRID_MEAN_GOAL = {2: 1e-4, 3: 5e-4}
 """For the gap between the true mean strategy and that of the last cell masses: what the usual
 cells reach for a smooth density. Users who integrate an export should get m back."""
-USUAL_GRID_BUDGET, FINER_GRID_BUDGET, ASKED_GRID_BUDGET = 1.5, 3.0, 500.0
+USUAL_GRID_BUDGET, FINER_GRID_BUDGET, ASKED_GRID_BUDGET = 1.5, 5.0, 500.0
 """The seconds for the usual grid, for a finer one that would resolve every snapshot, and for one
 that the case asks for."""
 MAX_MASSES = 5e7
@@ -105,7 +105,7 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
                 self._first = usual // 2
         else:
             self._check_asked_cost(trial)
-        self.depths = [3 if self._first == usual and asked is None else 1]
+        self.depths = [3 if asked is None else 1]
 
     def cost(self, levels: Levels) -> float:
         finest = self._first * 2 ** levels[0]
@@ -150,7 +150,7 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
             self._misses = np.append(self._misses, gap / GRID_MEAN_GOAL[self._group.action_count])
             last, previous = np.append(last, gap), np.append(previous, gap_before)
         # Convergence speeds up as the cells begin to resolve the density.
-        self._gains = np.clip(2 * previous / np.maximum(last, 1e-300), 2, 8)
+        self._gains = np.clip(3 * previous / np.maximum(last, 1e-300), 2, 12)
         least_miss = min(self._misses[self._misses > 1], default=0.0)
         return Approximation((_series(fine), errors), least_miss)
 
@@ -197,13 +197,13 @@ class GridHierarchy(Hierarchy[tuple[GridSeries, Floats]]):
         return min(max(cells / known, 1) * self._games[known], self._games[known] + shortest)
 
     def _game_seconds(self, cells: int) -> float:
-        """The model of cost for applying K once: the call, and 3 ns for each cell remapped."""
+        """The model of cost for applying K once: the call, and 2 ns for each cell remapped."""
         count = self._group.action_count
         outcomes = self._case.tables_of(self._group)[0].shape[1]
         call = 2e-5 if self._case.agents.matching == "pairs" else 5e-5
         moves = self._moves
         remaps = count + outcomes / 2 if mixes_outcomes(moves) else len(moves.gain) * outcomes
-        return float(call + 3e-9 * count * remaps * cells**count)
+        return float(call + 2e-9 * count * remaps * cells**count)
 
     def _check_asked_cost(self, trial: int) -> None:
         share = self._game_seconds(trial) / self._game_seconds(self._first)

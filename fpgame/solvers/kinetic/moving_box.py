@@ -46,7 +46,7 @@ class MovingBox:
         self.games_applied = 0
         self._box = self._box_around(*group.initial.bounds, margin=0)
         self._mass = _start_masses(group.initial, self._box)
-        self._work = np.empty((2, len(self._mass)))
+        self._work = np.empty((2 + len(gradings), len(self._mass)))
 
     def snapshots(
         self, intervals: list[Interval], clock: Floats, most_games: float, progress: Progress
