@@ -1,12 +1,13 @@
 """Sharing work among the cores. Kernels release the GIL, so threads are enough."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ContextDecorator, ExitStack, contextmanager
 from contextvars import ContextVar, copy_context
-from functools import cache
-from typing import TypeVar
+from functools import cache, cached_property
+from typing import Any, TypeVar
 
 import numba
 
@@ -44,3 +45,40 @@ def on_all_cores(work: Callable[[Part], Result], parts: Sequence[Part]) -> list[
 def _pool(process: int, threads: int) -> ThreadPoolExecutor:
     """Starting threads anew would cost as much as a part. A forked process has none of the old."""
     return ThreadPoolExecutor(threads)
+
+
+class _SerialBlas(ContextDecorator):
+    """Keeps BLAS to one thread within a function or a block.
+
+    NumPy and SciPy each bring a BLAS, and numba calls SciPy's. Their idle threads spin, so where
+    the two are used in turn they fight for the cores, and take up to forty times as long.
+
+    The limit holds for the whole process. So the first thread to come sets it, and the last to
+    leave lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._limit = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._users == 0:
+                self._limit.enter_context(self._libraries.limit(limits=1, user_api="blas"))
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._limit.close()
+
+    @cached_property
+    def _libraries(self) -> Any:
+        """Only those that are loaded can be found."""
+        import scipy.linalg  # noqa: F401
+        from threadpoolctl import ThreadpoolController
+
+        return ThreadpoolController()
+
+
+serial_blas = _SerialBlas()

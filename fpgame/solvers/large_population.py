@@ -33,6 +33,7 @@ from fpgame.solvers.kinetic import (
     kinetic_solution,
     snapshot_times,
 )
+from fpgame.threads import serial_blas
 
 RIVALS_BUDGET = 2.5
 """The seconds for one more level of either. In that time agents reach a few times 10⁻⁴."""
@@ -44,6 +45,7 @@ TYPICAL_SPREAD = 0.2
 """The standard deviation of λ that is assumed before anything has been solved."""
 
 
+@serial_blas
 def solve_large_population(case: Case, *, progress: Progress, density: bool) -> Solution:
     """Solve by the one that promises the smaller error, and by the other if that disappoints."""
     times = snapshot_times(case)
@@ -78,6 +80,11 @@ def solve_large_population(case: Case, *, progress: Progress, density: bool) -> 
         with suppress(InputError):  # What agents cannot hold, the equation may still answer.
             sampled = agents.refined(part_of(progress, 0, 0.8))
         progress = part_of(progress, 0.8, 1)
+    is_answered = solved.error <= WORST_ERROR or (
+        sampled is not None and sampled.error <= WORST_ERROR
+    )
+    if not is_answered and not solved.is_final:  # Before refusing, wait as if it had been named.
+        solved = refine_to_goal(OrderHierarchy(case, times), WORST_ERROR, ANSWER_BUDGET)
     if sampled is not None and sampled.error < solved.error:
         progress(1.0)
         return agents.solution(sampled, "they are more accurate here than the kinetic equation")
@@ -136,7 +143,9 @@ class CountHierarchy(Hierarchy[Solution]):
 
     def refined(self, progress: Progress) -> Approximation[Solution]:
         found = refine_to_goal(self, AGENTS_GOAL, RIVALS_BUDGET, useful=np.inf, progress=progress)
-        if found.error > WORST_ERROR:  # Any answer is worth a longer wait. The runs are kept.
+        # Any answer is worth a longer wait, and the runs are kept. That buys two more levels, over
+        # which not even a bias of order 1/N would fall far enough if the populations split.
+        if WORST_ERROR < found.error < GROWTH**2 * WORST_ERROR:
             found = refine_to_goal(self, WORST_ERROR, ANSWER_BUDGET, useful=np.inf)
         return found
 

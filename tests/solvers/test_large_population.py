@@ -135,3 +135,18 @@ def test_progress_rises_to_one_when_agents_answer():
     solution = solve(Case.from_table(case), progress=seen.append, density=False)
     assert solution.method == "agents"
     assert np.all(np.diff(seen) >= 0) and seen[-1] == 1
+
+
+def test_the_equation_is_waited_for_where_agents_split(monkeypatch):
+    """The first action starts a little ahead in a game of coordination, and so takes everybody."""
+    monkeypatch.setattr(large_population, "RIVALS_BUDGET", 0.01)
+    case = Case(
+        game=np.diag([1, 1, 0.2]),
+        learning={"rule": "q-learning", "beta": 20, "step": 0.2},
+        initial={"shape": "point", "center": [0.302, 0.3, 0.1]},
+        time={"end": 30, "snapshots": 3},
+        agents={"matching": "rounds"},
+    )
+    solution = solve(case, density=False)
+    assert solution.method == "kinetic"
+    assert solution.mean_strategy[-1, 0] == pytest.approx(1, abs=0.01)

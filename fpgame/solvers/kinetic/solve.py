@@ -21,8 +21,10 @@ from fpgame.solvers.kinetic.cloud import check_cloud_size, draw_cloud
 from fpgame.solvers.kinetic.density import check_grid_size, follow_density
 from fpgame.solvers.kinetic.evolution import snapshot_times
 from fpgame.solvers.kinetic.moments import GOAL, KineticMoments, OrderHierarchy
+from fpgame.threads import serial_blas
 
 
+@serial_blas
 def solve_kinetic(case: Case, *, progress: Progress = silent, density: bool = True) -> Solution:
     """Solve the kinetic equation of `case`. With `density` false only the moments are found."""
     times = snapshot_times(case)

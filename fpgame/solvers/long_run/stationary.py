@@ -20,11 +20,13 @@ from fpgame.solvers.long_run.following import NEARBY
 from fpgame.solvers.long_run.self_consistency import StationaryState
 from fpgame.solvers.long_run.stationary_states import StationaryStates
 from fpgame.solvers.long_run.steady_state import format_strategies
+from fpgame.threads import serial_blas
 
 FINAL_GAP = {"kinetic": 1e-7, "fipy": 5e-5}
 """How near to the stationary state each method is taken: to well within its own error."""
 
 
+@serial_blas
 def stationary(case: CaseLike, *, progress: Progress = silent) -> Solution:
     """Solve until the start has reached its stable state, which the last snapshot then shows.
 

@@ -32,6 +32,7 @@ from fpgame.solvers.long_run.tipping import PathEnd, Tipping
 from fpgame.studies.equilibria.parameter import VariedKey, varied_key
 from fpgame.studies.equilibria.study import by_role, cells_by_action
 from fpgame.studies.report import CaseReport
+from fpgame.threads import serial_blas
 
 REST_POINT_VALUES, STATIONARY_VALUES = 25, 9
 """At how many values the case is examined. Stationary states cost ten to a hundred times more."""
@@ -74,6 +75,7 @@ class TippingPoint:
     above: tuple[Floats, ...] | None
 
 
+@serial_blas
 def bifurcation_diagram(
     case: CaseLike,
     parameter: str = "memory_decay",

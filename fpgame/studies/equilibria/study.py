@@ -20,8 +20,10 @@ from fpgame.solvers.long_run.self_consistency import StationaryState
 from fpgame.solvers.long_run.stationary_states import UNRESOLVED, StationaryStates
 from fpgame.solvers.long_run.steady_state import SteadyState, format_strategies, rounded
 from fpgame.studies.report import CaseReport, strategy_labels
+from fpgame.threads import serial_blas
 
 
+@serial_blas
 def equilibria(case: CaseLike, *, progress: Progress = silent) -> "Equilibria":
     """Find where the learners of `case` can rest, and follow its start until it reaches one."""
     case = as_case(case)
