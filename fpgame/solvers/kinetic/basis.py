@@ -9,9 +9,10 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+from numpy import uint64
 
 from fpgame.common import Bools, Floats
-from fpgame.compiled import compiled
+from fpgame.compiled import compiled, outlined
 from fpgame.model.group import Group
 from fpgame.model.rule import Moves
 from fpgame.solvers.kinetic.axis import Axis, axis_holding, chebyshev
@@ -162,17 +163,28 @@ def _play(
                     np.dot(law, matrices[axis, own].reshape(outcomes, -1), mixed.ravel())
                     matrix = mixed
                 # The first axis is moved and becomes the last, so that each has its turn.
-                before, turned = moved.reshape(order, -1).T, spare.reshape(-1, order)
                 if is_still[own, axis]:
-                    for row in range(len(turned)):
-                        for node in range(order):
-                            turned[row, node] = before[row, node]
+                    turn_axes(moved, order, spare)
                 else:
-                    np.dot(before, matrix, turned)
+                    np.dot(moved.reshape(order, -1).T, matrix, spare.reshape(-1, order))
                 moved, spare = spare, moved
             for node in range(nodes):
                 after[node] += moved[node]
     return after
+
+
+@outlined
+def turn_axes(mass: Floats, count: int, turned: Floats) -> None:
+    """Make the first axis, of `count` cells, the last. Eight at a time fill a line of the cache."""
+    cells, rows = uint64(count), uint64(len(mass) // count)
+    whole = cells // uint64(8) * uint64(8)
+    for first in range(uint64(0), whole, uint64(8)):
+        for row in range(rows):
+            for cell in range(uint64(8)):
+                turned[row * cells + first + cell] = mass[(first + cell) * rows + row]
+    for cell in range(whole, cells):
+        for row in range(rows):
+            turned[row * cells + cell] = mass[cell * rows + row]
 
 
 def moves_of(group: Group, table: Floats, step: float) -> Moves:

@@ -6,14 +6,13 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy import uint64
 from scipy.special import wrightomega
 
 from fpgame.common import Bools, Floats
-from fpgame.compiled import compiled, outlined
+from fpgame.compiled import compiled
 from fpgame.model.rule import Moves, Rule
 from fpgame.numerics.remap import add_remapped, remap
-from fpgame.solvers.kinetic.basis import still_axes
+from fpgame.solvers.kinetic.basis import still_axes, turn_axes
 
 EMPTY_MASS = 1e-30
 """Less is dropped. That spares the cells that nobody has reached, and slow denormal numbers."""
@@ -153,7 +152,7 @@ def euler_step(
             if mixes or law[outcome] >= 1e-14:  # In a large match, most are rarer.
                 _add_move(operator, own, outcome, mixes, law, chosen, total, work[2:])
     after = np.empty_like(mass)
-    _turn(total, edges - 1, after)
+    turn_axes(total, edges - 1, after)
     for cell in range(len(mass)):
         blend = (1 - games) * mass[cell] + games * after[cell]
         after[cell] = blend if blend > EMPTY_MASS else 0.0
@@ -188,27 +187,13 @@ def _add_move(
             if not is_still:
                 moved[:] = 0
                 add_remapped(mass.reshape(cells, -1), places, weights, moved.reshape(cells, -1))
-            _turn(mass if is_still else moved, cells, work[1 + axis])
+            turn_axes(mass if is_still else moved, cells, work[1 + axis])
             mass = work[1 + axis]
         elif is_still:
             for cell in range(len(mass)):
                 total[cell] += odds[0] * mass[cell]
         else:
             add_remapped(mass.reshape(cells, -1), places, weights, total.reshape(cells, -1))
-
-
-@outlined
-def _turn(mass: Floats, count: int, turned: Floats) -> None:
-    """Make the first axis, of `count` cells, the last. Eight at a time fill a line of the cache."""
-    cells, rows = uint64(count), uint64(len(mass) // count)
-    whole = cells // uint64(8) * uint64(8)
-    for first in range(uint64(0), whole, uint64(8)):
-        for row in range(rows):
-            for cell in range(uint64(8)):
-                turned[row * cells + first + cell] = mass[(first + cell) * rows + row]
-    for cell in range(whole, cells):
-        for row in range(rows):
-            turned[row * cells + cell] = mass[cell * rows + row]
 
 
 @compiled
