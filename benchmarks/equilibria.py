@@ -3,13 +3,10 @@
 Run as `python benchmarks/equilibria.py` on an idle machine. It fails if a target is missed.
 """
 
-import os
 import sys
 import time
 import timeit
 import tracemalloc
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import numpy as np
 

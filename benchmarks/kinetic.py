@@ -3,11 +3,8 @@
 Run as `python benchmarks/kinetic.py` on an idle machine. All times are processor time.
 """
 
-import os
 import time
 import timeit
-
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 import fpgame
 
